@@ -1,0 +1,188 @@
+//! What operators ask of the NameNode.
+
+use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::heartbeat::DiskUsage;
+use crate::rpc::NameNodes;
+use crate::security::{Credentials, Principal, Role};
+use crate::{DfsPath, Error, Name, Result, Timestamp, calls, durable};
+
+calls! {
+    20: GetReport -> ClusterReport;
+    21: Fsck -> FsckPage;
+    22: IssueCredentials -> Credentials;
+    23: ListUsers -> Vec<(Name, Account)>;
+    24: Balance -> BalanceProgress;
+    25: Backup -> BackupHeader;
+    26: ConfirmHistory -> ();
+}
+
+/// Journaled as they are: add variants at the end only.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum AdminEdit {
+    /// Records a user's groups, and makes the home folder if it is missing.
+    SetUser {
+        name: Name,
+        account: Account,
+    },
+    Revoke(Principal),
+    SetService {
+        node: Name,
+        service: Service,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Account {
+    pub is_admin: bool,
+    pub groups: Vec<Name>,
+}
+
+/// What the operator wants of a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Service {
+    Active,
+    /// It takes no new blocks, and its replicas still count while it is down, until this time.
+    Maintenance {
+        until: Timestamp,
+    },
+    /// It takes no new blocks, and its replicas are copied elsewhere.
+    Decommissioning,
+    /// It has been revoked, and is no longer part of the cluster.
+    Removed,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetReport;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ClusterReport {
+    pub blocks: u64,
+    /// Blocks that are waiting for a copy, or being copied.
+    pub repairing: u64,
+    pub nodes: Vec<NodeReport>,
+    /// What is wrong, each with its remedy.
+    pub problems: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NodeReport {
+    pub name: Name,
+    pub rack: Name,
+    pub machine: Name,
+    pub address: Option<std::net::SocketAddr>,
+    pub pid: Option<u32>,
+    /// It is heard from, and its block report is in.
+    pub is_live: bool,
+    pub silent_for: Duration,
+    pub service: Service,
+    /// Out of service, and no block depends on it any more.
+    pub can_stop: bool,
+    pub replicas: u64,
+    /// Replicas whose ids this NameNode never issued. They are kept.
+    pub foreign_replicas: u64,
+    pub disks: Vec<DiskUsage>,
+    /// Block bytes sent to readers over QUIC since the node started.
+    pub bytes_served: u64,
+}
+
+/// Checks one page of the files below `path`: those that come after `after`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Fsck {
+    pub path: DfsPath,
+    pub after: Vec<Name>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct FsckPage {
+    pub health: Health,
+    /// The files that have a block with too few good replicas.
+    pub ailing: Vec<(String, Health)>,
+    /// Where the next page starts, if there is one.
+    pub next: Option<Vec<Name>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Health {
+    pub files: u64,
+    pub blocks: u64,
+    /// Blocks with some good replicas, but fewer than wanted and than the cluster could hold.
+    pub under_replicated: u64,
+    /// Blocks whose only replicas are damaged.
+    pub corrupt: u64,
+    /// Blocks with no replica on a live node.
+    pub missing: u64,
+    /// Blocks with several replicas, all on one machine.
+    pub on_one_machine: u64,
+    /// Folders that the caller may not look into.
+    pub skipped_folders: u64,
+}
+
+impl std::ops::AddAssign for Health {
+    fn add_assign(&mut self, other: Self) {
+        self.files += other.files;
+        self.blocks += other.blocks;
+        self.under_replicated += other.under_replicated;
+        self.corrupt += other.corrupt;
+        self.missing += other.missing;
+        self.on_one_machine += other.on_one_machine;
+        self.skipped_folders += other.skipped_folders;
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct IssueCredentials {
+    pub name: Name,
+    pub role: Role,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListUsers;
+
+/// Moves replicas from fuller to emptier nodes for the next few seconds. Repeat until done.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Balance {
+    /// How far a node's load may lie from its fair share, in percent of that share.
+    pub tolerance: u8,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BalanceProgress {
+    pub is_done: bool,
+    pub excess_bytes: u64,
+}
+
+/// A checkpoint's bytes follow the reply. An administrator gets a fresh one and the authority; a
+/// DataNode gets the latest one alone.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Backup;
+
+#[derive(Serialize, Deserialize)]
+pub struct BackupHeader {
+    pub authority_pem: Option<String>,
+    pub checkpoint_bytes: u64,
+}
+
+/// Saves a backup's checkpoint in a file, and returns the authority if it came too.
+pub async fn fetch_backup(namenodes: &NameNodes, checkpoint: &Path) -> Result<Option<String>> {
+    let mut receiver = namenodes.open(&Backup).await?.receiver;
+    let BackupHeader { authority_pem, checkpoint_bytes } = receiver.reply().await?;
+    let (path, runtime) = (checkpoint.to_owned(), tokio::runtime::Handle::current());
+    let copy = move |file: &mut std::fs::File| {
+        (0..checkpoint_bytes).step_by(1 << 20).try_for_each(|offset| {
+            let length = (checkpoint_bytes - offset).min(1 << 20) as usize;
+            file.write_all(&runtime.block_on(receiver.receive_bytes(length))?)
+        })
+    };
+    let saved = tokio::task::spawn_blocking(move || durable::write_with(&path, copy)).await;
+    saved.map_err(|stopped| Error::disk(checkpoint)(stopped.into()))??;
+    Ok(authority_pem)
+}
+
+/// Agrees that this NameNode's history is the right one, though DataNodes remember another.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ConfirmHistory;

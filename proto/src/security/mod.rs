@@ -1,0 +1,11 @@
+//! Who is calling, and what a DataNode may do for them.
+
+mod authority;
+mod credentials;
+mod identity;
+mod token;
+
+pub use authority::Authority;
+pub use credentials::Credentials;
+pub use identity::{Identity, Principal, Revocations, Role, check_account_name};
+pub use token::{BlockAccess, BlockToken, TokenKey};
