@@ -1,0 +1,163 @@
+//! Turning a client's change into an entry, and the entry's outcome into a reply.
+
+use minihdfs_proto::admin::{Account, AdminEdit, Service};
+use minihdfs_proto::namenode::{
+    Change, DEFAULT_BLOCK_SIZE, Edit, Lease, Opened, PlacementHints, WritableBlock,
+};
+use minihdfs_proto::security::{BlockAccess, Identity, Principal};
+use minihdfs_proto::{DfsPath, Error, LeaseId, Result};
+use rand::RngExt;
+
+use super::{NameNode, placement};
+use crate::state::{Actor, Entry, NodeId, Op, OpenFile, Settled};
+
+impl NameNode {
+    /// Settles what the entry needs besides the change itself. Permissions are checked when it is
+    /// applied, against the state of that moment.
+    pub fn plan(&mut self, caller: &Identity, change: Change) -> Result<Entry> {
+        let actor = Actor::of(caller)?;
+        if let Edit::Admin(edit) = &change.edit {
+            caller.require_admin()?;
+            if let AdminEdit::Revoke(Principal::User(name))
+            | AdminEdit::SetUser { name, account: Account { is_admin: false, .. } } = edit
+                && *name == caller.name
+            {
+                return Err(Error::Invalid(
+                    "that would lock you out; have another administrator do it".to_owned(),
+                ));
+            }
+        }
+        let is_retry = self.state.tables.retries.earlier_outcome(change.stamp).is_some();
+        let pipeline = if is_retry { Vec::new() } else { self.prepare(&actor, &change.edit)? };
+        let settled = Settled { lease: LeaseId(self.rng.random()), pipeline };
+        Ok(self.entry(Op::Change { actor, change, settled }))
+    }
+
+    /// Holds back an edit that must wait, and finds a pipeline for one that opens a block.
+    fn prepare(&mut self, actor: &Actor, edit: &Edit) -> Result<Vec<NodeId>> {
+        match edit {
+            Edit::Create { options, hints, .. } => {
+                // The file may stay empty, so a lack of nodes is not an error yet.
+                return Ok(self
+                    .pipeline(options.replication, options.block_size, hints, &[])
+                    .unwrap_or_default());
+            }
+            Edit::AddBlock { lease, hints, .. } => {
+                self.renew_lease(*lease)?;
+                let (file, open) = self.state.leased(*lease)?;
+                let inode = &self.state.tree[file];
+                let continues_a_block =
+                    open.block.is_none() && !inode.length().is_multiple_of(inode.block_size.into());
+                let last = inode.blocks.last().filter(|_| continues_a_block);
+                let holders = last.map(|block| self.blocks.holders(block.id)).unwrap_or_default();
+                return self.pipeline(inode.replication, inode.block_size.into(), hints, &holders);
+            }
+            Edit::Sync { lease, .. } | Edit::Complete { lease, .. } => {
+                self.require_copies(*lease)?
+            }
+            Edit::Append { path }
+            | Edit::Truncate { path, .. }
+            | Edit::Concat { target: path, .. } => {
+                self.contest(actor, path)?;
+            }
+            _ => {}
+        }
+        Ok(Vec::new())
+    }
+
+    /// How many nodes must have a block on disk before it is acknowledged. Silent nodes count as
+    /// part of the cluster, so a write waits for them rather than settle for one copy.
+    fn copies_needed(&self, replication: u8) -> usize {
+        let active = self.nodes.members().filter(|(_, node)| node.service == Service::Active);
+        active.take(2).count().min(replication.into()).max(1)
+    }
+
+    fn pipeline(
+        &mut self,
+        replication: u8,
+        block_size: u64,
+        hints: &PlacementHints,
+        holders: &[NodeId],
+    ) -> Result<Vec<NodeId>> {
+        let needed = self.copies_needed(replication);
+        let room = block_size.min(DEFAULT_BLOCK_SIZE);
+        let usable = self.nodes.members().filter(|(_, node)| node.accepts(room));
+        let trusted = usable.clone().filter(|(_, node)| !hints.avoid.contains(&node.name));
+        let mut candidates: Vec<_> = trusted.map(|(id, _)| id).collect();
+        if candidates.len() < needed {
+            candidates = usable.map(|(id, _)| id).collect();
+        }
+        if candidates.len() < needed {
+            return Err(self.too_few_nodes(needed, room));
+        }
+        let near = hints.near.as_ref().and_then(|name| self.nodes.named(name));
+        let preferred: Vec<_> = near.into_iter().chain(holders.iter().copied()).collect();
+        Ok(placement::pipeline(
+            &self.nodes,
+            &candidates,
+            &preferred,
+            replication.into(),
+            &mut self.rng,
+        ))
+    }
+
+    fn too_few_nodes(&self, needed: usize, room: u64) -> Error {
+        let unusable = self.nodes.members().filter(|(_, node)| !node.accepts(room));
+        let reasons: Vec<_> =
+            unusable.take(5).map(|(_, node)| super::report::why_unusable(node)).collect();
+        let reasons =
+            if reasons.is_empty() { "none has joined".to_owned() } else { reasons.join("; ") };
+        Error::NotReady(format!(
+            "a write needs {needed} DataNodes with room: {reasons}; see `hdfs admin report`"
+        ))
+    }
+
+    fn require_copies(&mut self, lease: Lease) -> Result<()> {
+        self.renew_lease(lease)?;
+        let (file, open) = self.state.leased(lease)?;
+        let needed = self.copies_needed(self.state.tree[file].replication);
+        match open.thin_blocks.iter().find(|&&block| self.blocks.holders(block).len() < needed) {
+            Some(block) => Err(Error::NotReady(format!(
+                "{block} is on too few DataNodes; see `hdfs admin report`"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes a file from a writer that has gone quiet.
+    fn contest(&mut self, actor: &Actor, path: &DfsPath) -> Result<()> {
+        let Some((file, OpenFile { lease, .. })) = self.state.contested(actor, path) else {
+            return Ok(());
+        };
+        if let &Some(id) = lease
+            && !self.leases.take_over(Lease { file, id }, self.now, &self.settings)
+        {
+            return Ok(());
+        }
+        Err(Error::NotReady(format!(
+            "`{path}' is being recovered from its last writer; see `hdfs fsck`"
+        )))
+    }
+
+    /// The reply to a change that left a file open.
+    pub fn opened(&self, lease: Lease) -> Result<Opened> {
+        let (file, open) = self.state.leased(lease)?;
+        let key = self.state.founding()?.token_key;
+        let block = open.block.as_ref().and_then(|block| {
+            let pipeline = block.pipeline.iter().map(|&node| self.nodes[node].address(block.id));
+            Some(WritableBlock {
+                token: key.issue(block.id, BlockAccess::Write, self.now),
+                offset: block.offset,
+                capacity: block.capacity,
+                // All of it or nothing, since the writer's acknowledgement will stand for all.
+                pipeline: pipeline.collect::<Option<_>>()?,
+            })
+        });
+        Ok(Opened {
+            lease,
+            version: self.state.version(file),
+            position: self.state.position(file, open),
+            block,
+        })
+    }
+}

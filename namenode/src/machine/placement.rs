@@ -1,0 +1,57 @@
+//! Choosing nodes for replicas: as far apart as the cluster allows, then by free space and load.
+
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+
+use super::block_map::BlockMap;
+use super::nodes::Nodes;
+use crate::state::NodeId;
+
+/// How many of `others` would be lost together with `node`: on its machine, then in its rack.
+pub fn crowding(nodes: &Nodes, node: NodeId, others: &[NodeId]) -> (usize, usize) {
+    let others = others.iter().filter(|&&other| other != node).map(|&other| &nodes[other]);
+    let on_machine = others.clone().filter(|other| other.machine() == nodes[node].machine());
+    (on_machine.count(), others.filter(|other| other.rack() == nodes[node].rack()).count())
+}
+
+/// The candidates that are farthest from the replicas in `placed`.
+pub fn least_crowded(nodes: &Nodes, candidates: &[NodeId], placed: &[NodeId]) -> Vec<NodeId> {
+    let free = candidates.iter().filter(|node| !placed.contains(node));
+    let ranked: Vec<_> = free.map(|&node| (crowding(nodes, node, placed), node)).collect();
+    let best = ranked.iter().map(|&(rank, _)| rank).min();
+    ranked.into_iter().filter(|&(rank, _)| Some(rank) == best).map(|(_, node)| node).collect()
+}
+
+/// Draws a node. Chance keeps a burst of writes from landing on whichever one looks best.
+pub fn draw(nodes: &Nodes, candidates: &[NodeId], rng: &mut StdRng) -> Option<NodeId> {
+    let weight =
+        |&node: &NodeId| nodes[node].available() as f64 / (4.0 + f64::from(nodes[node].streams()));
+    candidates.choose_weighted(rng, weight).ok().copied()
+}
+
+/// Up to `count` distinct candidates, taking `preferred` ones where that spreads the block as well.
+pub fn pipeline(
+    nodes: &Nodes,
+    candidates: &[NodeId],
+    preferred: &[NodeId],
+    count: usize,
+    rng: &mut StdRng,
+) -> Vec<NodeId> {
+    let mut pipeline = Vec::new();
+    while pipeline.len() < count {
+        let best = least_crowded(nodes, candidates, &pipeline);
+        let wished = preferred.iter().copied().find(|node| best.contains(node));
+        let Some(next) = wished.or_else(|| draw(nodes, &best, rng)) else { break };
+        pipeline.push(next);
+    }
+    pipeline
+}
+
+/// The holder whose replica adds least to the block's safety; among equals, the fullest.
+pub fn most_dispensable(nodes: &Nodes, blocks: &BlockMap, holders: &[NodeId]) -> Option<NodeId> {
+    let fullness = |node| {
+        u128::from(blocks.holding(node).bytes) * (1 << 60)
+            / u128::from(nodes[node].capacity().max(1))
+    };
+    holders.iter().copied().max_by_key(|&node| (crowding(nodes, node, holders), fullness(node)))
+}
