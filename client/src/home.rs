@@ -1,0 +1,164 @@
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use minihdfs_proto::{Error, Result};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::Properties;
+
+/// The folder with the configuration and the credentials of one user or node.
+#[derive(Clone, Debug)]
+pub struct Home(PathBuf);
+
+/// The configuration file. Servers read their own tables from it.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    namenodes: Vec<String>,
+    properties: toml::Table,
+    namenode: toml::Table,
+    datanode: toml::Table,
+    jobtracker: toml::Table,
+    tasktracker: toml::Table,
+    #[serde(skip)]
+    path: PathBuf,
+}
+
+impl Home {
+    /// `HDFS_HOME`, or else `minihdfs` in the platform's folder for a user's data.
+    pub fn from_env() -> Result<Self> {
+        if let Some(folder) = std::env::var_os("HDFS_HOME").filter(|folder| !folder.is_empty()) {
+            return Self::at(folder);
+        }
+        let unknown = |_| Error::Invalid("there is no home folder; set HDFS_HOME".to_owned());
+        Self::at(
+            etcetera::base_strategy::choose_native_strategy()
+                .map_err(unknown)?
+                .data_dir()
+                .join("minihdfs"),
+        )
+    }
+
+    /// The home in `folder`, which need not exist yet.
+    pub fn at(folder: impl AsRef<Path>) -> Result<Self> {
+        std::path::absolute(&folder).map(Self).map_err(Error::disk(folder.as_ref()))
+    }
+
+    /// Its absolute path.
+    pub fn folder(&self) -> &Path {
+        &self.0
+    }
+
+    /// Where the configuration is, if there is any.
+    pub fn config_file(&self) -> PathBuf {
+        self.0.join("config.toml")
+    }
+
+    /// Where a local cluster notes the address that it has taken.
+    pub fn local_address_file(&self) -> PathBuf {
+        self.0.join("cluster/address")
+    }
+
+    /// Reads the configuration. Without a file, every setting has its default.
+    pub fn config(&self) -> Result<Config> {
+        let path = self.config_file();
+        let text = read_text(&path)?.unwrap_or_default();
+        let mut config: Config = toml::from_str(&text).map_err(|error| {
+            let line = error.span().map_or(1, |span| 1 + text[..span.start].matches('\n').count());
+            Error::Invalid(format!("{}, line {line}: {}", path.display(), error.message()))
+        })?;
+        if config.namenodes.is_empty() {
+            config
+                .namenodes
+                .extend(read_text(&self.local_address_file())?.map(|text| text.trim().to_owned()));
+        }
+        Ok(Config { path, ..config })
+    }
+}
+
+fn read_text(path: &Path) -> Result<Option<String>> {
+    match std::fs::read(path) {
+        Ok(bytes) => Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(Error::disk(path)(error)),
+    }
+}
+
+impl Config {
+    /// The NameNodes as they are written: `host:port`.
+    pub fn namenode_names(&self) -> &[String] {
+        &self.namenodes
+    }
+
+    /// Looks up the NameNodes' addresses.
+    pub fn namenodes(&self) -> Result<Vec<SocketAddr>> {
+        if self.namenodes.is_empty() {
+            let home = self.path.parent().unwrap_or(&self.path);
+            return Err(Error::NoCluster(format!("{} knows of no cluster", home.display())));
+        }
+        let resolve = |name: &String| {
+            let found = name
+                .to_socket_addrs()
+                .and_then(|mut all| all.next().ok_or(ErrorKind::NotFound.into()));
+            found.map_err(|error| {
+                self.invalid(format!("the NameNode {name:?} is not a known host:port: {error}"))
+            })
+        };
+        self.namenodes.iter().map(resolve).collect()
+    }
+
+    /// The `[properties]` table: defaults for what `-D` can set.
+    pub fn properties(&self) -> Properties {
+        // An unquoted `dfs.replication` is a nested table to TOML.
+        fn flatten(prefix: &str, table: &toml::Table, into: &mut BTreeMap<String, String>) {
+            for (name, value) in table {
+                match value {
+                    toml::Value::Table(inner) => flatten(&format!("{prefix}{name}."), inner, into),
+                    toml::Value::String(text) => {
+                        drop(into.insert(format!("{prefix}{name}"), text.clone()))
+                    }
+                    other => drop(into.insert(format!("{prefix}{name}"), other.to_string())),
+                }
+            }
+        }
+        let mut flat = BTreeMap::new();
+        flatten("", &self.properties, &mut flat);
+        flat.into_iter().collect()
+    }
+
+    /// The `[namenode]` table.
+    pub fn namenode<T: DeserializeOwned>(&self) -> Result<T> {
+        self.parse("namenode", &self.namenode)
+    }
+
+    /// The `[datanode]` table.
+    pub fn datanode<T: DeserializeOwned>(&self) -> Result<T> {
+        self.parse("datanode", &self.datanode)
+    }
+
+    /// The `[jobtracker]` table.
+    pub fn jobtracker<T: DeserializeOwned>(&self) -> Result<T> {
+        self.parse("jobtracker", &self.jobtracker)
+    }
+
+    /// The `[tasktracker]` table.
+    pub fn tasktracker<T: DeserializeOwned>(&self) -> Result<T> {
+        self.parse("tasktracker", &self.tasktracker)
+    }
+
+    fn parse<T: DeserializeOwned>(&self, name: &str, table: &toml::Table) -> Result<T> {
+        let one_line = |error: toml::de::Error| error.to_string().trim().replace('\n', " ");
+        table
+            .clone()
+            .try_into()
+            .map_err(|error| self.invalid(format!("[{name}]: {}", one_line(error))))
+    }
+
+    fn invalid(&self, problem: String) -> Error {
+        Error::Invalid(format!("{}: {problem}", self.path.display()))
+    }
+}
