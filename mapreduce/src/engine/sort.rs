@@ -1,0 +1,108 @@
+//! Sorting records by partition and key without comparing keys.
+//!
+//! Each record gets a 128-bit entry: its partition, the first bytes of its key, and its place. The
+//! entries are sorted as integers. Where they tie, the keys' next bytes are loaded, and those entries
+//! are sorted again.
+
+use super::key_bytes::{KeyBytes, SHORT_KEY};
+
+pub const ENTRY_BYTES: usize = size_of::<Entry>();
+const PARTITION_BITS: u32 = 24;
+const FIRST_WIDTH: usize = 8;
+const LATER_WIDTH: usize = 11;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry(u128);
+
+impl Entry {
+    /// `place` tells the caller where the record is. Equal keys come out in its order.
+    #[inline(always)]
+    pub fn new(partition: u32, key: KeyBytes, place: u32) -> Self {
+        let partition = u128::from(partition) << (128 - PARTITION_BITS);
+        Self(partition | key.rank(0, FIRST_WIDTH) >> PARTITION_BITS | u128::from(place))
+    }
+
+    #[inline(always)]
+    pub fn place(self) -> usize {
+        self.0 as u32 as usize
+    }
+
+    pub fn moved_by(self, distance: u32) -> Self {
+        Self(self.0 + u128::from(distance))
+    }
+
+    fn partition(self) -> u32 {
+        (self.0 >> (128 - PARTITION_BITS)) as u32
+    }
+
+    #[inline(always)]
+    fn rank(self) -> u128 {
+        self.0 >> 32
+    }
+}
+
+const _: () = assert!(
+    PARTITION_BITS as usize / 8 + FIRST_WIDTH == LATER_WIDTH && LATER_WIDTH + 4 == SHORT_KEY
+);
+
+/// Sorts `entries`, and yields each partition that has any with its part of them.
+pub fn sort<'a>(
+    entries: &mut [Entry],
+    key_at: impl Fn(usize) -> KeyBytes<'a>,
+) -> impl Iterator<Item = (u32, &[Entry])> {
+    entries.sort_unstable();
+    entries.chunk_by_mut(|a, b| a.partition() == b.partition()).map(move |entries| {
+        let partition = entries[0].partition();
+        settle_ties(entries, &key_at);
+        (partition, &*entries)
+    })
+}
+
+fn settle_ties<'a>(entries: &mut [Entry], key_at: &impl Fn(usize) -> KeyBytes<'a>) {
+    // Each is sorted by the `width` bytes before `depth`. Keys can be too long for recursion.
+    let mut unsettled = vec![(entries, FIRST_WIDTH, FIRST_WIDTH)];
+    while let Some((entries, depth, width)) = unsettled.pop() {
+        let has_more = |entry: Entry| usize::from(entry.rank() as u8) > width;
+        let Some(start) = entries
+            .windows(2)
+            .position(|pair| pair[0].rank() == pair[1].rank() && has_more(pair[0]))
+        else {
+            continue;
+        };
+        let (rank, entries) = (entries[start].rank(), &mut entries[start..]);
+        let (tied, rest) =
+            entries.split_at_mut(entries.iter().take_while(|entry| entry.rank() == rank).count());
+        for entry in tied.iter_mut() {
+            *entry = Entry(key_at(entry.place()).rank(depth, LATER_WIDTH) | entry.place() as u128);
+        }
+        tied.sort_unstable();
+        unsettled.extend(Some((rest, depth, width)).filter(|(rest, ..)| rest.len() > 1));
+        unsettled.push((tied, depth + LATER_WIDTH, LATER_WIDTH));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(200))]
+
+        #[test]
+        fn it_sorts_as_comparing_keys_would(
+            records in prop::collection::vec((0..3u32, 0..30usize, prop::collection::vec(prop::sample::select(vec![0u8, 1, 255]), 0..6)), 0..200)
+        ) {
+            // Long common prefixes, and keys that differ only in trailing zeros.
+            let keys: Vec<_> = records.iter().map(|(_, shared, tail)| [vec![0; *shared], tail.clone()].concat()).collect();
+            let key_at = |place: usize| KeyBytes::within(&keys[place], &[]);
+            let mut entries: Vec<_> = (0..keys.len()).map(|place| Entry::new(records[place].0, key_at(place), place as u32)).collect();
+            let sorted: Vec<_> = sort(&mut entries, key_at).flat_map(|(partition, entries)| entries.iter().map(move |entry| (partition, entry.place()))).collect();
+
+            let mut expected: Vec<_> = (0..keys.len()).map(|place| (records[place].0, place)).collect();
+            expected.sort_by_key(|&(partition, place)| (partition, &keys[place]));
+            prop_assert_eq!(sorted, expected);
+        }
+    }
+}

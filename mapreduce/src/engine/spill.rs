@@ -1,0 +1,106 @@
+//! A spill: a file with a run for each partition. The offsets at which the runs start follow them,
+//! and last of all the offset at which they end.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+use minihdfs_proto::chunk::read_at;
+use tempfile::NamedTempFile;
+
+use super::key_bytes::KeyBytes;
+use super::run::{Run, RunWriter};
+use crate::Result;
+
+pub struct SpillWriter {
+    runs: RunWriter<NamedTempFile>,
+    starts: Vec<u64>,
+    partitions: u32,
+}
+
+/// A finished spill. It is deleted when dropped, unless it is kept as a map's output.
+pub struct SpillFile {
+    pub file: NamedTempFile,
+    pub bytes: u64,
+    pub records: u64,
+    pub digest: u64,
+}
+
+impl SpillWriter {
+    pub fn create(folder: &Path, partitions: u32, compresses: bool) -> Result<Self> {
+        let file = NamedTempFile::with_prefix_in("spill-", folder).context("cannot spill")?;
+        Ok(Self { runs: RunWriter::new(file, compresses), starts: Vec::new(), partitions })
+    }
+
+    /// Partitions must come in order. Those that are passed over stay empty.
+    pub fn begin(&mut self, partition: u32) -> io::Result<()> {
+        self.runs.end_frame()?;
+        self.starts.resize(partition as usize + 1, self.runs.written);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn put(&mut self, key: KeyBytes, value: &[u8]) -> io::Result<()> {
+        self.runs.put(key, value)
+    }
+
+    pub fn finish(mut self) -> Result<SpillFile> {
+        self.begin(self.partitions)?;
+        let index: Vec<u8> = self.starts.iter().flat_map(|start| start.to_le_bytes()).collect();
+        let RunWriter { written: bytes, records, digest, .. } = self.runs;
+        let mut file = self.runs.into_inner();
+        file.write_all(&index)?;
+        Ok(SpillFile {
+            file,
+            bytes,
+            records,
+            digest: xxhash_rust::xxh3::xxh3_64_with_seed(&index, digest),
+        })
+    }
+}
+
+impl SpillFile {
+    pub fn open(&self, partitions: u32) -> io::Result<Spill> {
+        Spill::new(self.file.reopen()?, partitions)
+    }
+}
+
+/// A spill that is open for reading.
+pub struct Spill {
+    file: Arc<File>,
+    index_start: u64,
+}
+
+impl Spill {
+    pub fn new(file: File, partitions: u32) -> io::Result<Self> {
+        let index_start = file.metadata()?.len().checked_sub((u64::from(partitions) + 1) * 8);
+        Ok(Self {
+            index_start: index_start.ok_or(io::ErrorKind::UnexpectedEof)?,
+            file: Arc::new(file),
+        })
+    }
+
+    pub(crate) fn run(&self, partition: u32) -> io::Result<Run> {
+        self.extent(partition).map(|(file, range)| Run::File(file, range))
+    }
+
+    /// Where in the file a partition's run lies.
+    pub fn extent(&self, partition: u32) -> io::Result<(Arc<File>, Range<u64>)> {
+        let bounds = read_at(&self.file, self.index_start + u64::from(partition) * 8, 16)?;
+        match bounds
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&bound| u64::from_le_bytes(bound))
+            .collect::<Vec<_>>()[..]
+        {
+            [start, end] if start <= end && end <= self.index_start => {
+                Ok((self.file.clone(), start..end))
+            }
+            _ => Err(io::Error::new(io::ErrorKind::InvalidData, super::run::DAMAGED)),
+        }
+    }
+}

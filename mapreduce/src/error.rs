@@ -1,0 +1,22 @@
+/// Why a job was not started.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum JobError {
+    #[error("the input `{0}' does not exist, or matches nothing")]
+    NoInput(String),
+    #[error(
+        "the input holds the folder `{0}'; to read folders within folders, add -D mapreduce.input.fileinputformat.input.dir.recursive=true"
+    )]
+    NestedFolder(String),
+    #[error("the output `{0}' exists already; remove it, or choose another")]
+    OutputExists(String),
+    #[error("a job can have at most {limit} {what}")]
+    TooLarge { what: &'static str, limit: usize },
+    #[error(transparent)]
+    Cluster(#[from] minihdfs_proto::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// From the job's own code, or its input format's.
+    #[error("{0:#}")]
+    Job(#[from] anyhow::Error),
+}

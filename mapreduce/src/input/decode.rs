@@ -1,0 +1,113 @@
+//! From a file's bytes to its text: compression, and UTF-16.
+
+use std::io::{self, BufReader, Cursor, Read};
+
+use anyhow::bail;
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::Result;
+
+/// Enough for every signature below.
+const HEAD_BYTES: u64 = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Codec {
+    Gzip,
+    Deflate,
+    Bzip2,
+    Zstd,
+    Xz,
+    /// A container or codec that is known, but not read.
+    Unsupported(&'static str),
+}
+
+impl Codec {
+    /// By the name's suffix, in either letter case.
+    pub fn of_name(name: &str) -> Option<Self> {
+        Some(match name.rsplit_once('.')?.1.to_ascii_lowercase().as_str() {
+            "gz" => Self::Gzip,
+            "deflate" => Self::Deflate,
+            "bz2" => Self::Bzip2,
+            "zst" => Self::Zstd,
+            "xz" => Self::Xz,
+            "snappy" => Self::Unsupported("Snappy"),
+            "lz4" => Self::Unsupported("LZ4"),
+            "lzo" => Self::Unsupported("LZO"),
+            _ => return None,
+        })
+    }
+
+    /// By the first bytes, which no text starts with.
+    pub fn of_head(head: &[u8]) -> Option<Self> {
+        Some(match head {
+            [0x1f, 0x8b, 0x08, ..] => Self::Gzip,
+            [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', b'S', b'Y', ..] => Self::Bzip2,
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => Self::Zstd,
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Self::Xz,
+            [b'P', b'K', 3, 4, ..] => Self::Unsupported("zip"),
+            [b'7', b'z', 0xbc, 0xaf, ..] => Self::Unsupported("7z"),
+            [0x04, 0x22, 0x4d, 0x18, ..] => Self::Unsupported("LZ4"),
+            [b'S', b'E', b'Q', 6, ..] => Self::Unsupported("SequenceFile"),
+            [b'P', b'A', b'R', b'1', 0x15, ..] => Self::Unsupported("Parquet"),
+            [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => Self::Unsupported("UTF-32"),
+            _ => return None,
+        })
+    }
+
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Gzip => ".gz",
+            Self::Deflate => ".deflate",
+            Self::Bzip2 => ".bz2",
+            Self::Zstd => ".zst",
+            Self::Xz => ".xz",
+            Self::Unsupported(_) => "",
+        }
+    }
+
+    /// All members of a file that has several form one stream.
+    pub fn decoder<'a>(self, input: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
+        let input = BufReader::with_capacity(64 << 10, input);
+        Ok(match self {
+            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
+            Self::Deflate => Box::new(flate2::bufread::ZlibDecoder::new(input)),
+            Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
+            Self::Zstd => Box::new(zstd::Decoder::with_buffer(input)?),
+            Self::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(input)),
+            Self::Unsupported(format) => {
+                bail!("it is {format} data, which is not read as text; convert it first")
+            }
+        })
+    }
+}
+
+/// The first bytes of a stream, by which it is recognized.
+pub fn read_head(input: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    input.take(HEAD_BYTES).read_to_end(&mut head)?;
+    Ok(head)
+}
+
+/// Refuses bytes that are not text, rather than count them as if they were.
+pub fn require_text(head: &[u8]) -> Result<()> {
+    match Codec::of_head(head) {
+        None => Ok(()),
+        Some(codec @ Codec::Unsupported(_)) => codec.decoder(io::empty()).map(drop),
+        Some(codec) => bail!(
+            "it is compressed, but its name does not say so; add {} to the name",
+            codec.suffix()
+        ),
+    }
+}
+
+pub fn is_utf16(head: &[u8]) -> bool {
+    Encoding::for_bom(head).is_some_and(|(encoding, _)| encoding != UTF_8)
+}
+
+/// The text of a whole stream. UTF-16 with a byte order mark becomes UTF-8; other bytes pass.
+pub fn text<'a>(mut input: impl Read + 'a) -> Result<impl Read + 'a> {
+    let head = read_head(&mut input)?;
+    require_text(&head)?;
+    Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(Cursor::new(head).chain(input)))
+}

@@ -1,0 +1,362 @@
+//! The tasks and attempts of one running job.
+//!
+//! Invariant: each task is waiting, or has running attempts, or has one winner, whose output and
+//! counters alone count. Every winning reducer has read the same bytes from each map.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use minihdfs_proto::rpc::Peer;
+use minihdfs_proto::{Name, Tick, Timestamp};
+
+use super::waiting::Waiting;
+use crate::Counters;
+use crate::input::Split;
+use crate::properties::Tuning;
+use crate::protocol::{
+    AttemptId, AttemptLog, JobLaunch, JobState, MapOutput, Success, TaskId, TaskKind,
+};
+
+/// A map whose output cannot be fetched this often fails the job, rather than run for ever.
+const MAX_FETCH_FAILURES: u32 = 10;
+const MAX_OUTPUTS_PER_REPLY: usize = 5000;
+/// Failed attempts' logs may take as much again.
+const LOG_BYTES: usize = 1 << 20;
+
+pub struct RunningJob {
+    pub launch: Arc<JobLaunch>,
+    pub tuning: Tuning,
+    pub submitted: Timestamp,
+    pub started: Tick,
+    pub last_local_launch: Tick,
+    pub splits: Vec<Arc<Vec<Split>>>,
+    pub phases: [Phase; 2],
+    /// In the order of their announcement, superseded ones included.
+    map_outputs: Vec<MapOutput>,
+    pub counters: Counters,
+    pub logs: Vec<AttemptLog>,
+    log_bytes: usize,
+    /// Set once no more tasks are run, and the output is being committed or removed.
+    pub ending: Option<(JobState, Option<String>)>,
+    /// Attempts that have been given up, and that their nodes have yet to be told to kill.
+    pub to_kill: Vec<(AttemptId, Name)>,
+}
+
+#[derive(Default)]
+pub struct Phase {
+    pub tasks: Vec<TaskState>,
+    pub waiting: Waiting,
+    /// By task and attempt number.
+    pub running: BTreeMap<(u32, u32), Attempt>,
+    pub finished: u32,
+    pub finished_at: Option<Tick>,
+    /// The time that the winners took, together.
+    pub time_spent: Duration,
+}
+
+#[derive(Default)]
+pub struct TaskState {
+    attempts_made: u32,
+    failures: u32,
+    fetch_failures: u32,
+    /// The nodes that it has failed on, or that its output could not be fetched from.
+    pub avoids: Vec<Name>,
+    pub winner: Option<Winner>,
+    /// Of a map whose output was lost. Reducers may have read it, so it counts until it is replaced.
+    former_winner: Option<Winner>,
+}
+
+pub struct Attempt {
+    pub node: Name,
+    pub started: Tick,
+    pub done: f32,
+}
+
+pub struct Winner {
+    pub number: u32,
+    pub node: Name,
+    pub success: Success,
+}
+
+impl Phase {
+    pub fn is_finished(&self) -> bool {
+        self.finished as usize == self.tasks.len()
+    }
+
+    pub fn attempts_of(&self, task: u32) -> impl Iterator<Item = (u32, &Attempt)> {
+        self.running
+            .range((task, 0)..=(task, u32::MAX))
+            .map(|(&(_, number), attempt)| (number, attempt))
+    }
+}
+
+impl RunningJob {
+    pub fn new(
+        launch: JobLaunch,
+        tuning: Tuning,
+        maps: Vec<Vec<Split>>,
+        submitted: Timestamp,
+        now: Tick,
+    ) -> Self {
+        let phase = |count: usize| Phase {
+            tasks: (0..count).map(|_| TaskState::default()).collect(),
+            ..Phase::default()
+        };
+        let mut job = Self {
+            phases: [phase(maps.len()), phase(launch.spec.reducers as usize)],
+            launch: Arc::new(launch),
+            tuning,
+            submitted,
+            started: now,
+            last_local_launch: now,
+            splits: maps.into_iter().map(Arc::new).collect(),
+            map_outputs: Vec::new(),
+            counters: Counters::default(),
+            logs: Vec::new(),
+            log_bytes: 0,
+            ending: None,
+            to_kill: Vec::new(),
+        };
+        for kind in [TaskKind::Map, TaskKind::Reduce] {
+            (0..job.phase(kind).tasks.len() as u32)
+                .for_each(|index| job.requeue(TaskId { kind, index }));
+        }
+        job.end_if_complete();
+        job
+    }
+
+    pub fn phase(&self, kind: TaskKind) -> &Phase {
+        &self.phases[kind as usize]
+    }
+
+    pub fn task(&self, task: TaskId) -> &TaskState {
+        &self.phase(task.kind).tasks[task.index as usize]
+    }
+
+    fn task_mut(&mut self, task: TaskId) -> &mut TaskState {
+        &mut self.phases[task.kind as usize].tasks[task.index as usize]
+    }
+
+    pub fn attempt_id(&self, task: TaskId, number: u32) -> AttemptId {
+        AttemptId { job: self.launch.id, task, number }
+    }
+
+    /// The nodes that hold a task's input.
+    pub fn hosts(&self, task: TaskId) -> &[Name] {
+        let splits = self.splits.get(task.index as usize).filter(|_| task.kind == TaskKind::Map);
+        splits.and_then(|splits| splits.first()).map_or(&[], |split| &split.hosts)
+    }
+
+    /// Whether enough maps are done for reducers to start fetching.
+    pub fn wants_reducers(&self) -> bool {
+        let maps = self.phase(TaskKind::Map);
+        maps.finished >= (self.tuning.slow_start * maps.tasks.len() as f64) as u32
+    }
+
+    /// Queues a task, unless it has a winner or a running attempt.
+    fn requeue(&mut self, task: TaskId) {
+        let state = self.task(task);
+        if state.winner.is_none() && self.phase(task.kind).attempts_of(task.index).next().is_none()
+        {
+            // A task that has been set back once does not wait for a good node again.
+            let nodes =
+                if state.attempts_made == 0 { self.hosts(task).to_vec() } else { Vec::new() };
+            self.phases[task.kind as usize].waiting.insert(task.index, &nodes);
+        }
+    }
+
+    pub fn start_attempt(&mut self, task: TaskId, node: &Name, now: Tick) -> AttemptId {
+        let number = self.task(task).attempts_made;
+        self.task_mut(task).attempts_made += 1;
+        let phase = &mut self.phases[task.kind as usize];
+        phase.waiting.remove(task.index);
+        phase
+            .running
+            .insert((task.index, number), Attempt { node: node.clone(), started: now, done: 0.0 });
+        self.attempt_id(task, number)
+    }
+
+    pub fn running_mut(&mut self, id: AttemptId) -> Option<&mut Attempt> {
+        self.phases[id.task.kind as usize].running.get_mut(&(id.task.index, id.number))
+    }
+
+    fn take_running(&mut self, id: AttemptId) -> Option<Attempt> {
+        self.phases[id.task.kind as usize].running.remove(&(id.task.index, id.number))
+    }
+
+    /// When a task of this kind could first have finished its work: reducers wait for the maps.
+    pub fn working_since(&self, kind: TaskKind, attempt: &Attempt) -> Option<Tick> {
+        let maps = self.phase(TaskKind::Map);
+        match kind {
+            TaskKind::Map => Some(attempt.started),
+            TaskKind::Reduce => maps
+                .is_finished()
+                .then(|| attempt.started.max(maps.finished_at.unwrap_or_default())),
+        }
+    }
+
+    pub fn succeed(&mut self, id: AttemptId, success: Success, peer: &Peer, now: Tick) {
+        let Some(attempt) = self.take_running(id) else { return };
+        self.kill_attempts(id.task);
+        self.counters.add_all(&success.counters, 1);
+        let took = now.since(self.working_since(id.task.kind, &attempt).unwrap_or(attempt.started));
+        let phase = &mut self.phases[id.task.kind as usize];
+        phase.finished += 1;
+        phase.time_spent += took;
+        phase.finished_at = Some(now);
+
+        let digest = success.product.digest;
+        self.task_mut(id.task).winner =
+            Some(Winner { number: id.number, node: attempt.node, success });
+        if let Some(former) = self.task_mut(id.task).former_winner.take() {
+            self.counters.add_all(&former.success.counters, -1);
+            if former.success.product.digest != digest {
+                self.restart_reducers();
+            }
+        }
+        if id.task.kind == TaskKind::Map {
+            self.map_outputs.push(MapOutput { attempt: id, peer: peer.clone() });
+        }
+        self.end_if_complete();
+    }
+
+    /// A map gave other records the second time. Mixing both versions could lose or double some.
+    fn restart_reducers(&mut self) {
+        for index in 0..self.launch.spec.reducers {
+            let task = TaskId { kind: TaskKind::Reduce, index };
+            self.kill_attempts(task);
+            self.revoke(task);
+        }
+    }
+
+    pub fn fail(&mut self, id: AttemptId, cause: &str, log: &str) {
+        let Some(Attempt { node, .. }) = self.take_running(id) else { return };
+        self.counters.add(["NUM_FAILED_MAPS", "NUM_FAILED_REDUCES"][id.task.kind as usize], 1);
+        let state = self.task_mut(id.task);
+        state.failures += 1;
+        state.avoids.push(node.clone());
+        let failures = state.failures;
+        if failures < self.tuning.max_attempts[id.task.kind as usize] {
+            return self.requeue(id.task);
+        }
+        let lines: Vec<_> = log.lines().collect();
+        let last_lines: String = lines[lines.len().saturating_sub(20)..]
+            .iter()
+            .map(|line| format!("\n  | {line}"))
+            .collect();
+        let times =
+            if failures == 1 { "on".to_owned() } else { format!("{failures} times, last on") };
+        self.end(
+            JobState::Failed,
+            Some(format!("task {} failed {times} {node}: {cause}{last_lines}", id.task)),
+        );
+    }
+
+    /// An attempt ended with its node, which is no fault of the task's.
+    pub fn lose_attempt(&mut self, id: AttemptId) {
+        if self.take_running(id).is_some() {
+            self.count_killed(id.task.kind);
+            self.requeue(id.task);
+        }
+    }
+
+    /// Has the map outputs on `node` made again, if any reducer may still need them.
+    pub fn lose_outputs_on(&mut self, node: &Name) {
+        let reduces = self.phase(TaskKind::Reduce);
+        let is_fetching = |attempt: &Attempt| attempt.done < 0.5;
+        if reduces.waiting.is_empty() && !reduces.running.values().any(is_fetching) {
+            return;
+        }
+        for index in 0..self.splits.len() as u32 {
+            let task = TaskId { kind: TaskKind::Map, index };
+            if self.task(task).winner.as_ref().is_some_and(|winner| winner.node == *node) {
+                self.revoke(task);
+            }
+        }
+    }
+
+    pub fn lose_output(&mut self, map: AttemptId, cause: &str) {
+        let Some(winner) = self.current_winner(map) else { return };
+        let node = winner.node.clone();
+        let state = self.task_mut(map.task);
+        state.avoids.push(node);
+        state.fetch_failures += 1;
+        if state.fetch_failures >= MAX_FETCH_FAILURES {
+            return self.end(
+                JobState::Failed,
+                Some(format!("the output of task {} cannot be fetched: {cause}", map.task)),
+            );
+        }
+        self.revoke(map.task);
+    }
+
+    fn current_winner(&self, map: AttemptId) -> Option<&Winner> {
+        let state = self
+            .phase(TaskKind::Map)
+            .tasks
+            .get(map.task.index as usize)
+            .filter(|_| map.task.kind == TaskKind::Map)?;
+        state.winner.as_ref().filter(|winner| winner.number == map.number)
+    }
+
+    /// Takes back a task's win, if it has one, and runs it again.
+    fn revoke(&mut self, task: TaskId) {
+        if let Some(winner) = self.task_mut(task).winner.take() {
+            self.phases[task.kind as usize].finished -= 1;
+            match task.kind {
+                TaskKind::Map => self.task_mut(task).former_winner = Some(winner),
+                TaskKind::Reduce => self.counters.add_all(&winner.success.counters, -1),
+            }
+        }
+        self.requeue(task);
+    }
+
+    fn kill_attempts(&mut self, task: TaskId) {
+        let running = &mut self.phases[task.kind as usize].running;
+        let killed: Vec<_> =
+            running.extract_if((task.index, 0)..=(task.index, u32::MAX), |_, _| true).collect();
+        for ((_, number), attempt) in killed {
+            self.count_killed(task.kind);
+            self.to_kill.push((self.attempt_id(task, number), attempt.node));
+        }
+    }
+
+    fn count_killed(&mut self, kind: TaskKind) {
+        self.counters.add(["NUM_KILLED_MAPS", "NUM_KILLED_REDUCES"][kind as usize], 1);
+    }
+
+    /// The tasks whose files are the job's output.
+    pub fn last_kind(&self) -> TaskKind {
+        if self.launch.spec.reducers == 0 { TaskKind::Map } else { TaskKind::Reduce }
+    }
+
+    fn end_if_complete(&mut self) {
+        // A map that is being run again may yet differ, but then no reducer has seen that version.
+        if self.phase(self.last_kind()).is_finished() {
+            self.end(JobState::Succeeded, None);
+        }
+    }
+
+    pub fn end(&mut self, state: JobState, failure: Option<String>) {
+        self.ending.get_or_insert((state, failure));
+    }
+
+    /// The outputs that still count from number `from` on, and the next number.
+    pub fn map_outputs(&self, from: usize) -> (Vec<MapOutput>, usize) {
+        let announced = self.map_outputs.get(from..).unwrap_or_default();
+        let announced = &announced[..announced.len().min(MAX_OUTPUTS_PER_REPLY)];
+        let current =
+            announced.iter().filter(|output| self.current_winner(output.attempt).is_some());
+        (current.cloned().collect(), from + announced.len())
+    }
+
+    pub fn keep_log(&mut self, log: AttemptLog) {
+        let allowed = if log.failure.is_some() { 2 * LOG_BYTES } else { LOG_BYTES };
+        let size = log.text.len() + log.failure.as_ref().map_or(0, String::len);
+        if size > 0 && self.log_bytes + size <= allowed {
+            self.log_bytes += size;
+            self.logs.push(log);
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! The command line that every job has, bundled or not.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Args, FromArgMatches};
+use minihdfs_client::{Home, Properties};
+use parking_lot::Mutex;
+
+use crate::progress::ProgressView;
+use crate::properties::{ALL, REDUCERS};
+use crate::protocol::{JobState, JobStatus};
+use crate::{Job, JobHandle, Jobs, Plan, Result, Runner};
+
+const USAGE_ERROR: u8 = 255;
+
+/// The whole `main` of a program with one job, whose fields are its own options.
+/// It is called as `PROGRAM [OPTIONS] INPUT... OUTPUT`.
+pub fn main<J: Job + Args>() -> ExitCode {
+    Jobs::default().with::<J>().serve();
+    let name = std::env::args().next().unwrap_or_default();
+    Launcher::main(&name, std::env::args_os().skip(1), false, Launcher::run_with::<J>)
+}
+
+/// The usual last arguments of a job.
+#[derive(Args)]
+pub struct Paths {
+    /// Files, folders or patterns to read
+    #[arg(required = true, value_name = "INPUT")]
+    pub inputs: Vec<String>,
+    /// The folder to create for the result
+    pub output: String,
+}
+
+impl Paths {
+    pub fn plan<J: Job>(self, job: J) -> Plan<J> {
+        Plan::new(job, self.inputs, self.output)
+    }
+}
+
+/// A job's own arguments, then its paths.
+#[derive(Args)]
+#[command(about = None, long_about = None)]
+pub struct With<J: Args> {
+    #[command(flatten)]
+    pub job: J,
+    #[command(flatten)]
+    pub paths: Paths,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every job")]
+struct Common {
+    /// Set a property, such as mapreduce.task.io.sort.mb=200
+    #[arg(short = 'D', value_name = "NAME=VALUE")]
+    definitions: Vec<String>,
+    /// How many reducers, and so part files; 0 for none, `auto` to go by the input's size [default: 1]
+    #[arg(long, value_name = "N")]
+    reducers: Option<String>,
+    /// Print the outcome as JSON on standard output
+    #[arg(long)]
+    json: bool,
+    /// Let the output exist, and move it to the trash when the job has succeeded
+    #[arg(long)]
+    overwrite: bool,
+    /// Print the job's id and return at once
+    #[arg(long, conflicts_with = "local")]
+    detach: bool,
+    /// Run in this process on local files, with no cluster
+    #[arg(long)]
+    local: bool,
+}
+
+/// Runs jobs as the command line asks: with its properties, showing progress, and obeying Ctrl-C.
+pub struct Launcher {
+    runner: Runner,
+    common: Common,
+}
+
+impl Launcher {
+    /// Parses `arguments` as `A` and the options of every job, and calls `launch`, which may run
+    /// several jobs. `is_bundled` is true only for the jobs in `hdfs` itself.
+    pub fn main<A: Args>(
+        name: &str,
+        arguments: impl IntoIterator<Item = OsString>,
+        is_bundled: bool,
+        launch: impl FnOnce(&Launcher, A) -> Result<()>,
+    ) -> ExitCode {
+        let command = A::augment_args(
+            Common::augment_args(clap::Command::new(name.to_owned())).next_help_heading(None),
+        );
+        let matches = command.no_binary_name(true).try_get_matches_from(arguments);
+        let parsed = matches.and_then(|matches| {
+            Ok((Common::from_arg_matches(&matches)?, A::from_arg_matches(&matches)?))
+        });
+        let (common, own) = match parsed {
+            Ok(parsed) => parsed,
+            Err(error) => {
+                let _ = error.print();
+                return if error.use_stderr() { USAGE_ERROR.into() } else { ExitCode::SUCCESS };
+            }
+        };
+        match Self::new(common, is_bundled).and_then(|launcher| launch(&launcher, own)) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                eprintln!("{}: {error:#}", name.rsplit([' ', '/']).next().unwrap_or(name));
+                ExitCode::FAILURE
+            }
+        }
+    }
+
+    fn new(common: Common, is_bundled: bool) -> Result<Self> {
+        let mut properties = Properties::default();
+        common.definitions.iter().try_for_each(|definition| properties.define(definition))?;
+        common.reducers.iter().for_each(|count| properties.set(REDUCERS.0[0], count));
+        for warning in properties.near_misses(&[ALL, minihdfs_client::properties::FILE_SYSTEM]) {
+            eprintln!("warning: {warning}");
+        }
+        let runner =
+            if common.local { Runner::local() } else { Runner::cluster(&Home::from_env()?)? };
+        let runner = if is_bundled { runner.bundled() } else { runner };
+        Ok(Self { runner: runner.with_properties(&properties), common })
+    }
+
+    pub fn runner(&self) -> &Runner {
+        &self.runner
+    }
+
+    /// What [`main`] does with its arguments.
+    pub fn run_with<J: Job + Args>(&self, With { job, paths }: With<J>) -> Result<()> {
+        self.run(paths.plan(job)).map(drop)
+    }
+
+    /// Submits a job and, unless `--detach` was given, waits for it. It is an error if it fails.
+    pub fn run<J: Job>(&self, plan: Plan<J>) -> Result<JobStatus> {
+        let job =
+            self.runner.submit(if self.common.overwrite { plan.overwrite(true) } else { plan })?;
+        if self.common.detach {
+            let status = job.status()?;
+            print(if self.common.json {
+                status.to_json().to_string()
+            } else {
+                status.id.to_string()
+            });
+            return Ok(status);
+        }
+        *INTERRUPTIBLE.lock() = Some(job.clone());
+        // It fails if it is set already, by an earlier job or by the program itself.
+        let _ = ctrlc::set_handler(on_interrupt);
+        let status = job.attend(self.common.json);
+        INTERRUPTIBLE.lock().take();
+        status
+    }
+}
+
+impl JobHandle {
+    /// Waits for the job while showing its progress, and then reports on it: on standard error, or as
+    /// `json` on standard output. It is an error if the job did not succeed.
+    pub fn attend(&self, json: bool) -> Result<JobStatus> {
+        let mut view = ProgressView::new();
+        let status = self.follow(Duration::from_millis(250), |status| view.show(status))?;
+        drop(view);
+        if json {
+            print(status.to_json().to_string());
+        }
+        match status.state {
+            JobState::Succeeded if json => {}
+            JobState::Succeeded => eprintln!("{}", status.report()),
+            JobState::Killed => anyhow::bail!("{} was killed", status.id),
+            _ => anyhow::bail!("{} failed: {}", status.id, status.failure.unwrap_or_default()),
+        }
+        Ok(status)
+    }
+}
+
+/// A closed pipe is no error.
+fn print(line: String) {
+    let _ = writeln!(std::io::stdout(), "{line}");
+}
+
+/// The job that Ctrl-C kills. Without one, or the second time, it ends this process.
+static INTERRUPTIBLE: Mutex<Option<JobHandle>> = Mutex::new(None);
+
+fn on_interrupt() {
+    let Some(job) = INTERRUPTIBLE.lock().take() else { std::process::exit(130) };
+    eprintln!("killing {}", job.id());
+    std::thread::spawn(move || {
+        job.kill().unwrap_or_else(|error| eprintln!("cannot kill it: {error}"))
+    });
+}

@@ -1,0 +1,79 @@
+//! MapReduce on minihdfs.
+//!
+//! A job is a Rust program. The same executable submits the job and runs its tasks, so its `map` and
+//! `reduce` are compiled into the engine's inner loops.
+//!
+//! ```no_run
+//! use minihdfs_mapreduce::prelude::*;
+//!
+//! /// Counts the lines of each length.
+//! #[derive(clap::Args, serde::Serialize, serde::Deserialize)]
+//! struct Lengths {}
+//!
+//! impl Job for Lengths {
+//!     type Input = TextInput;
+//!     type Key = u64;
+//!     type Value = u64;
+//!     const COMBINE: Combine<u64> = Some(|sum, count| *sum += count);
+//!
+//!     fn map(&mut self, lines: Lines, out: &mut Emitter<Self>) -> Result<()> {
+//!         lines.iter().try_for_each(|line| out.emit(line.bytes.len() as u64, 1))
+//!     }
+//!
+//!     fn reduce(&mut self, length: u64, counts: &mut Values<Self>, out: &mut Output) -> Result<()> {
+//!         out.write(length, counts.owned().sum::<Result<u64>>()?)
+//!     }
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     minihdfs_mapreduce::main::<Lengths>()
+//! }
+//! ```
+
+mod commit;
+mod data;
+mod engine;
+mod error;
+pub mod input;
+mod job;
+pub mod jobs;
+pub mod jobtracker;
+mod launcher;
+mod local;
+pub mod output;
+mod progress;
+pub mod properties;
+pub mod protocol;
+mod runner;
+pub mod sequence;
+pub mod storage;
+mod task;
+pub mod tasktracker;
+mod worker;
+
+pub use data::{Datum, Field, Key, Scratch, Then, View};
+pub use engine::{Emitter, Values};
+pub use error::JobError;
+pub use job::{Combine, Job};
+pub use launcher::{Launcher, Paths, With, main};
+pub use runner::{JobHandle, Plan, Runner};
+pub use task::{Counters, Task};
+pub use worker::Jobs;
+
+/// What a job's own code returns. Any error converts into it with `?`.
+pub type Result<T, E = anyhow::Error> = std::result::Result<T, E>;
+
+/// What most jobs need.
+pub mod prelude {
+    pub use anyhow::{Context as _, bail};
+
+    pub use crate::input::{Lines, TextInput, words};
+    pub use crate::output::Output;
+    pub use crate::{Combine, Emitter, Job, Result, Task, Then, Values};
+}
+
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,330 @@
+//! What submitters, the JobTracker, TaskTrackers and tasks say to each other.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use minihdfs_client::Properties;
+use minihdfs_proto::rpc::Peer;
+use minihdfs_proto::security::Credentials;
+use minihdfs_proto::{Name, Session, Timestamp, calls};
+use serde::{Deserialize, Serialize};
+
+use crate::Counters;
+use crate::input::Split;
+
+/// Changes whenever a task process and its TaskTracker would no longer understand each other.
+const ENGINE_VERSION: u32 = 1;
+
+/// What an executable must have in common with a node to run tasks there.
+pub fn platform() -> String {
+    format!("{}-{} with engine {ENGINE_VERSION}", std::env::consts::ARCH, std::env::consts::OS)
+}
+
+calls! {
+    100: Submit -> JobId, limit = 60 << 20;
+    101: WatchJob -> JobStatus;
+    102: KillJob -> ();
+    103: ListJobs -> Vec<JobStatus>;
+    104: GetLogs -> Vec<AttemptLog>;
+    110: RegisterTracker -> Session;
+    111: PollOrders -> Vec<TrackerOrder>;
+    112: ReportAttempts -> (), limit = 16 << 20;
+    120: AwaitMapOutputs -> (Vec<MapOutput>, usize);
+    121: ReportLostOutputs -> ();
+    130: FetchOutputs -> u64;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct JobId {
+    /// When the JobTracker that took the job had started, in milliseconds since 1970.
+    pub epoch: u64,
+    pub number: u32,
+}
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "job_{}_{:04}", self.epoch, self.number)
+    }
+}
+
+impl FromStr for JobId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts = text.strip_prefix("job_").and_then(|rest| rest.split_once('_'));
+        let id = parts.and_then(|(epoch, number)| {
+            Some(Self { epoch: epoch.parse().ok()?, number: number.parse().ok()? })
+        });
+        id.ok_or_else(|| "a job's id looks like job_1800000000000_0001".to_owned())
+    }
+}
+
+/// As a number, the index into pairs that have one value for maps and one for reducers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum TaskKind {
+    Map,
+    Reduce,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TaskId {
+    pub kind: TaskKind,
+    pub index: u32,
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}_{:06}", if self.kind == TaskKind::Map { 'm' } else { 'r' }, self.index)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct AttemptId {
+    pub job: JobId,
+    pub task: TaskId,
+    pub number: u32,
+}
+
+impl fmt::Display for AttemptId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "attempt_{}_{:04}_{}_{}", self.job.epoch, self.job.number, self.task, self.number)
+    }
+}
+
+/// All about a job that its tasks share. It never changes after submission.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobSpec {
+    pub name: String,
+    pub program: Program,
+    /// Which of the program's [`Job`](crate::Job) types to run, and its serialized value.
+    pub job_type: String,
+    pub job: Vec<u8>,
+    pub properties: Properties,
+    pub maps: u32,
+    pub reducers: u32,
+    pub output: String,
+    pub overwrite: bool,
+    /// Drawn by the submitter. It tells a repeated submission from a new one.
+    pub nonce: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Program {
+    /// Each node's own `hdfs`.
+    Bundled,
+    /// An executable in the file system, named by its hash.
+    Stored { path: String, platform: String },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Submit {
+    pub spec: JobSpec,
+    /// The splits of each map task, largest task first.
+    pub maps: Vec<Vec<Split>>,
+}
+
+/// Answers when the job has ended, or after `wait`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct WatchJob {
+    pub job: JobId,
+    pub wait: Duration,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct KillJob(pub JobId);
+
+/// The caller's jobs; for an administrator, everyone's.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListJobs;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetLogs(pub JobId);
+
+/// The end of what an attempt printed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AttemptLog {
+    pub attempt: AttemptId,
+    pub node: Name,
+    pub failure: Option<String>,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum JobState {
+    Running,
+    Succeeded,
+    Failed,
+    Killed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobStatus {
+    pub id: JobId,
+    pub name: String,
+    pub user: Name,
+    pub state: JobState,
+    pub output: String,
+    pub submitted: Timestamp,
+    pub maps: PhaseStatus,
+    pub reduces: PhaseStatus,
+    /// Of the attempts that count, and of the scheduler.
+    pub counters: Counters,
+    /// From submission to now, or to the end.
+    pub elapsed: Duration,
+    /// Why the job failed.
+    pub failure: Option<String>,
+    /// Why none of its tasks is running.
+    pub waiting_for: Option<String>,
+    /// A reducer that got far more than the others, and how many times the mean.
+    pub heavy_partition: Option<(u32, f64)>,
+}
+
+impl JobStatus {
+    /// A status that says nothing about tasks.
+    pub(crate) fn bare(
+        id: JobId,
+        spec: &JobSpec,
+        user: &Name,
+        submitted: Timestamp,
+        state: JobState,
+    ) -> Self {
+        Self {
+            id,
+            name: spec.name.clone(),
+            user: user.clone(),
+            state,
+            output: spec.output.clone(),
+            submitted,
+            maps: PhaseStatus::default(),
+            reduces: PhaseStatus::default(),
+            counters: Counters::default(),
+            elapsed: Duration::ZERO,
+            failure: None,
+            waiting_for: None,
+            heavy_partition: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct PhaseStatus {
+    pub total: u32,
+    pub finished: u32,
+    pub running: u32,
+    /// From 0 to 1, counting the running tasks' part.
+    pub done: f32,
+    /// How long after submission the last task finished.
+    pub finished_after: Option<Duration>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RegisterTracker {
+    /// Where its map outputs can be fetched.
+    pub peer: Peer,
+    pub rack: Name,
+    /// For maps and for reducers.
+    pub slots: [u32; 2],
+    /// Otherwise it runs only administrators' jobs.
+    pub confines_tasks: bool,
+    pub platform: String,
+}
+
+/// A TaskTracker's heartbeat. It is held until there are orders, for a second at most.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct PollOrders {
+    pub session: Session,
+    pub received: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum TrackerOrder {
+    /// Comes before the first attempt of a job on a node.
+    Open(Arc<JobLaunch>),
+    Run(Assignment),
+    Kill(AttemptId),
+    /// End the job's processes and delete its files.
+    Close(JobId),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct JobLaunch {
+    pub id: JobId,
+    pub spec: Arc<JobSpec>,
+    /// The submitter's rights, for as long as the job runs.
+    pub credentials: Credentials,
+    /// Tells this run of the job from one before a restart of the JobTracker.
+    pub run: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Assignment {
+    pub attempt: AttemptId,
+    /// None for a reducer.
+    pub splits: Arc<Vec<Split>>,
+}
+
+/// Safe to repeat.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReportAttempts {
+    pub session: Session,
+    pub events: Vec<(AttemptId, AttemptEvent)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum AttemptEvent {
+    Progress(f32),
+    Ended { outcome: Result<Success, String>, log: String },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// From 0 to 1.
+    pub done: f32,
+    /// Grows for as long as the task is at work.
+    pub steps: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Success {
+    pub product: Product,
+    pub counters: Counters,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Product {
+    /// The names of the files that it wrote for the job's output.
+    pub files: Vec<String>,
+    /// Of a map's output for the reducers.
+    pub digest: u64,
+}
+
+/// The map outputs that have been announced from number `from` on, and the next number.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AwaitMapOutputs {
+    pub job: JobId,
+    pub from: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MapOutput {
+    pub attempt: AttemptId,
+    pub peer: Peer,
+}
+
+/// These maps' outputs could not be fetched, and must be made again.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ReportLostOutputs {
+    pub reducer: AttemptId,
+    pub maps: Vec<AttemptId>,
+    pub cause: String,
+}
+
+/// For each map there is a reply with the size of its run for `partition`, then the run's bytes.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FetchOutputs {
+    pub maps: Vec<AttemptId>,
+    pub partition: u32,
+}

@@ -1,0 +1,284 @@
+//! Submitting a job, and following it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use minihdfs_client::{Client, CreateOptions, Home, Properties};
+use minihdfs_proto::rpc::{Call, spawn_runtime};
+use minihdfs_proto::{Error, Remedy, codec};
+
+use crate::input::{InputFormat, SplitPlanner, list_files, pack};
+use crate::local::LocalRun;
+use crate::properties::{JOB_NAME, RECURSIVE, REDUCERS, Tuning};
+use crate::protocol::{
+    JobId, JobSpec, JobState, JobStatus, KillJob, Program, Submit, WatchJob, platform,
+};
+use crate::storage::{ClusterStorage, FileInfo, LocalStorage, Storage};
+use crate::worker::Engine;
+use crate::{Job, JobError};
+
+pub(crate) const MAX_REDUCERS: u32 = 100_000;
+/// What one reducer gets when their number is left to the engine.
+const BYTES_PER_REDUCER: u64 = 256 << 20;
+const PROGRAM_REPLICATION: u8 = 10;
+
+/// A job with its input, output and properties, ready to be submitted.
+pub struct Plan<J> {
+    job: J,
+    inputs: Vec<String>,
+    output: String,
+    properties: Properties,
+    overwrite: bool,
+}
+
+impl<J: Job> Plan<J> {
+    /// `inputs` are files, folders or patterns. `output` is a folder that does not exist yet.
+    pub fn new(
+        job: J,
+        inputs: impl IntoIterator<Item = impl Into<String>>,
+        output: impl Into<String>,
+    ) -> Self {
+        let inputs = inputs.into_iter().map(Into::into).collect();
+        Self {
+            job,
+            inputs,
+            output: output.into(),
+            properties: Properties::default(),
+            overwrite: false,
+        }
+    }
+
+    /// The default is one. With none, the maps write the output, unsorted.
+    pub fn reducers(self, count: u32) -> Self {
+        self.property(REDUCERS.0[0], count)
+    }
+
+    pub fn property(mut self, name: &str, value: impl ToString) -> Self {
+        self.properties.set(name, value);
+        self
+    }
+
+    /// Lets the output exist. It moves to the trash when the job has succeeded.
+    pub fn overwrite(self, overwrite: bool) -> Self {
+        Self { overwrite, ..self }
+    }
+}
+
+/// Where jobs run. Its methods block, and must not be called from inside a tokio runtime.
+pub struct Runner {
+    storage: Arc<dyn Storage>,
+    /// `None` for local files.
+    client: Option<Client>,
+    properties: Properties,
+    is_bundled: bool,
+}
+
+impl Runner {
+    /// Runs jobs on the cluster of `home`. The nodes run this very executable, so its `main` must
+    /// start with [`Jobs::serve`](crate::Jobs::serve).
+    pub fn cluster(home: &Home) -> Result<Self, JobError> {
+        let client = spawn_runtime("client")?.block_on(Client::connect(home))?;
+        let storage = Arc::new(ClusterStorage(client.clone()));
+        Ok(Self {
+            storage,
+            client: Some(client),
+            properties: home.config()?.properties(),
+            is_bundled: false,
+        })
+    }
+
+    /// Runs jobs on threads of this process, with local files. It suits unit tests.
+    pub fn local() -> Self {
+        Self {
+            storage: Arc::new(LocalStorage),
+            client: None,
+            properties: Properties::default(),
+            is_bundled: false,
+        }
+    }
+
+    /// Says that the jobs are part of the nodes' own executable, which so need not be sent.
+    pub fn bundled(self) -> Self {
+        Self { is_bundled: true, ..self }
+    }
+
+    /// Sets defaults for every job that is submitted from here.
+    pub fn with_properties(mut self, properties: &Properties) -> Self {
+        self.properties = merged(&self.properties, properties);
+        self
+    }
+
+    pub fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    pub fn storage(&self) -> &dyn Storage {
+        &*self.storage
+    }
+
+    /// The files that `inputs` stand for.
+    pub fn input_files(
+        &self,
+        inputs: &[String],
+        properties: &Properties,
+    ) -> Result<Vec<FileInfo>, JobError> {
+        list_files(self.storage(), inputs, properties.flag(RECURSIVE)?.unwrap_or(false))
+    }
+
+    /// Checks the input and the output, and starts the job.
+    pub fn submit<J: Job>(&self, plan: Plan<J>) -> Result<JobHandle, JobError> {
+        let (storage, properties) = (self.storage(), merged(&self.properties, &plan.properties));
+        Tuning::from(&properties)?;
+        self.client.iter().try_for_each(|client| client.with_properties(&properties).map(drop))?;
+        let output = storage.absolute(&plan.output)?;
+        if storage
+            .stat(&output)?
+            .is_some_and(|existing| !plan.overwrite || existing.name().is_empty())
+        {
+            return Err(JobError::OutputExists(output));
+        }
+        let files = self.input_files(&plan.inputs, &properties)?;
+        let mut maps = pack(J::Input::splits(&SplitPlanner {
+            storage,
+            properties: &properties,
+            files: &files,
+        })?);
+        maps.sort_by_key(|splits| {
+            std::cmp::Reverse(splits.iter().map(|split| split.length).sum::<u64>())
+        });
+
+        let engine = Engine::of::<J>();
+        let mut job = Vec::new();
+        codec::encode_into(&plan.job, &mut job)?;
+        let short_name = engine.job_type.rsplit("::").next().unwrap_or_default();
+        let spec = JobSpec {
+            name: properties.text(JOB_NAME).unwrap_or(short_name).to_owned(),
+            reducers: reducer_count(&properties, &files)?,
+            program: self.program()?,
+            job_type: engine.job_type.to_owned(),
+            job,
+            properties,
+            maps: maps.len() as u32,
+            output,
+            overwrite: plan.overwrite,
+            nonce: rand::random(),
+        };
+        let submit = Submit { spec, maps };
+        Ok(JobHandle(match &self.client {
+            Some(client) => Handle::Cluster(client.clone(), call(client, &submit)?),
+            None => Handle::Local(LocalRun::start(engine, submit)?),
+        }))
+    }
+
+    /// Stores this executable in the user's home folder, unless it is there already.
+    fn program(&self) -> Result<Program, JobError> {
+        let Some(client) = self.client.as_ref().filter(|_| !self.is_bundled) else {
+            return Ok(Program::Bundled);
+        };
+        let bytes = std::fs::read(minihdfs_proto::sys::own_executable()?)?;
+        let path = client.resolve(format!(".programs/{}", blake3::hash(&bytes)))?.to_string();
+        let store = async {
+            let options = CreateOptions {
+                replication: PROGRAM_REPLICATION,
+                mode: 0o600,
+                parents: true,
+                ..Default::default()
+            };
+            let mut file = client.create_with(&path, options).await?;
+            file.write_bytes(bytes.into()).await?;
+            file.close().await
+        };
+        match client.namenodes().endpoint().runtime().block_on(store) {
+            Ok(()) | Err(Error::Exists(_)) => Ok(Program::Stored { path, platform: platform() }),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The handle of a job that was submitted to this cluster earlier.
+    pub fn job(&self, id: JobId) -> Option<JobHandle> {
+        Some(JobHandle(Handle::Cluster(self.client.clone()?, id)))
+    }
+}
+
+fn merged(defaults: &Properties, overrides: &Properties) -> Properties {
+    defaults
+        .iter()
+        .chain(overrides.iter())
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect()
+}
+
+fn reducer_count(properties: &Properties, files: &[FileInfo]) -> Result<u32, Error> {
+    if properties.text(REDUCERS).is_some_and(|count| count.eq_ignore_ascii_case("auto")) {
+        let bytes: u64 = files.iter().map(|file| file.length).sum();
+        return Ok(bytes.div_ceil(BYTES_PER_REDUCER).clamp(1, 1000) as u32);
+    }
+    Ok(properties.number(REDUCERS, 0..=MAX_REDUCERS.into())?.unwrap_or(1) as u32)
+}
+
+fn call<C: Call>(client: &Client, call: &C) -> Result<C::Reply, Error> {
+    client.namenodes().endpoint().runtime().block_on(client.namenodes().call(call))
+}
+
+/// A submitted job. Dropping the handle leaves the job running.
+#[derive(Clone)]
+pub struct JobHandle(Handle);
+
+#[derive(Clone)]
+enum Handle {
+    Cluster(Client, JobId),
+    Local(Arc<LocalRun>),
+}
+
+impl JobHandle {
+    pub fn id(&self) -> JobId {
+        match &self.0 {
+            Handle::Cluster(_, id) => *id,
+            Handle::Local(run) => run.watch(Duration::ZERO).id,
+        }
+    }
+
+    /// Its state, progress and counters.
+    pub fn status(&self) -> Result<JobStatus, JobError> {
+        self.watch(Duration::ZERO)
+    }
+
+    /// Its status when it has ended, or after `wait`.
+    pub fn watch(&self, wait: Duration) -> Result<JobStatus, JobError> {
+        match &self.0 {
+            Handle::Cluster(client, job) => Ok(call(client, &WatchJob { job: *job, wait })?),
+            Handle::Local(run) => Ok(run.watch(wait)),
+        }
+    }
+
+    /// Waits for its end, however long the cluster is out of reach meanwhile.
+    pub fn wait(&self) -> Result<JobStatus, JobError> {
+        self.follow(Duration::from_secs(10), |_| {})
+    }
+
+    /// Like [`wait`](Self::wait), and shows each status on the way, or the reason that there is none.
+    pub fn follow(
+        &self,
+        every: Duration,
+        mut show: impl FnMut(Result<&JobStatus, &Error>),
+    ) -> Result<JobStatus, JobError> {
+        loop {
+            match self.watch(every) {
+                Ok(status) if status.state == JobState::Running => show(Ok(&status)),
+                Err(JobError::Cluster(error)) if error.remedy() == Remedy::Retry => {
+                    show(Err(&error))
+                }
+                ended => return ended,
+            }
+        }
+    }
+
+    /// Stops it and removes what it has written, unless it has succeeded already.
+    pub fn kill(&self) -> Result<(), JobError> {
+        match &self.0 {
+            Handle::Cluster(client, job) => call(client, &KillJob(*job))?,
+            Handle::Local(run) => run.stop(JobState::Killed, None),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! The values that a SequenceFile holds.
+
+use std::io::{Read, Write};
+
+use anyhow::{Context, bail};
+
+use crate::{Field, Result};
+
+const PACKAGE: &str = "org.apache.hadoop.io.";
+
+/// The Java class of a file's keys or values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Null,
+    Text,
+    Bytes,
+    Boolean,
+    Int,
+    Long,
+    Float,
+    Double,
+}
+
+const NAMES: [(Class, &str); 8] = [
+    (Class::Null, "NullWritable"),
+    (Class::Text, "Text"),
+    (Class::Bytes, "BytesWritable"),
+    (Class::Boolean, "BooleanWritable"),
+    (Class::Int, "IntWritable"),
+    (Class::Long, "LongWritable"),
+    (Class::Float, "FloatWritable"),
+    (Class::Double, "DoubleWritable"),
+];
+
+impl Class {
+    pub(super) fn named(name: &str) -> Result<Self> {
+        let known = NAMES.iter().find(|(_, short)| name.strip_prefix(PACKAGE) == Some(short));
+        known
+            .map(|&(class, _)| class)
+            .with_context(|| format!("it holds {name:?}, which only Java can read"))
+    }
+
+    pub fn java_name(self) -> String {
+        format!("{PACKAGE}{}", NAMES[self as usize].1)
+    }
+
+    pub(super) fn decode(self, mut bytes: &[u8]) -> Result<Writable<'_>> {
+        Ok(match self {
+            Self::Null => Writable::Null,
+            Self::Text => read_length(&mut bytes).map(|_| Writable::Text(bytes))?,
+            Self::Bytes => Writable::Bytes(bytes.get(4..).context("a value is cut short")?),
+            Self::Boolean => Writable::Boolean(bytes != [0]),
+            Self::Int => Writable::Int(i32::from_be_bytes(bytes.try_into()?)),
+            Self::Long => Writable::Long(i64::from_be_bytes(bytes.try_into()?)),
+            Self::Float => Writable::Float(f32::from_be_bytes(bytes.try_into()?)),
+            Self::Double => Writable::Double(f64::from_be_bytes(bytes.try_into()?)),
+        })
+    }
+}
+
+/// A key or value of a SequenceFile.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Writable<'a> {
+    Null,
+    Text(&'a [u8]),
+    Bytes(&'a [u8]),
+    Boolean(bool),
+    Int(i32),
+    Long(i64),
+    Float(f32),
+    Double(f64),
+}
+
+/// As Java prints it.
+impl Field for Writable<'_> {
+    fn write_text(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Null => "(null)".write_text(out),
+            Self::Text(text) => text.write_text(out),
+            Self::Bytes(bytes) => {
+                for (place, byte) in bytes.iter().enumerate() {
+                    let _ = write!(out, "{}{byte:02x}", if place == 0 { "" } else { " " });
+                }
+            }
+            Self::Boolean(flag) => flag.write_text(out),
+            Self::Int(number) => number.write_text(out),
+            Self::Long(number) => number.write_text(out),
+            Self::Float(number) => number.write_text(out),
+            Self::Double(number) => number.write_text(out),
+        }
+    }
+}
+
+/// Reads Hadoop's variable-length integer, which here is never negative.
+pub(super) fn read_length(input: &mut impl Read) -> Result<usize> {
+    let mut byte = || {
+        let mut byte = [0];
+        input.read_exact(&mut byte).map(|()| byte[0])
+    };
+    match byte()? {
+        small @ 0..=0x7f => Ok(small.into()),
+        first @ 0x8c..=0x8f => {
+            (first..0x90).try_fold(0, |length, _| Ok(length << 8 | usize::from(byte()?)))
+        }
+        _ => bail!("a length is negative or too large"),
+    }
+}

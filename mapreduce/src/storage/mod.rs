@@ -1,0 +1,69 @@
+//! The file system under a job: the cluster's, or the local one. Every call blocks.
+
+mod cluster;
+mod local;
+
+use std::io::{self, Read, Seek, Write};
+use std::ops::Range;
+
+pub(crate) use cluster::ClusterStorage;
+pub(crate) use local::LocalStorage;
+use minihdfs_client::BlockLocation;
+
+/// A file or folder.
+#[derive(Clone, Debug)]
+pub struct FileInfo {
+    /// Absolute.
+    pub path: String,
+    pub is_folder: bool,
+    pub length: u64,
+    pub block_size: u64,
+    /// Differs for another file that takes the same path.
+    pub identity: u64,
+}
+
+impl FileInfo {
+    pub fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+pub trait Storage: Send + Sync {
+    fn absolute(&self, path: &str) -> io::Result<String>;
+    fn stat(&self, path: &str) -> io::Result<Option<FileInfo>>;
+    /// What matches one of Hadoop's patterns, in order.
+    fn glob(&self, pattern: &str) -> io::Result<Vec<FileInfo>>;
+    /// A folder's entries, in order.
+    fn list(&self, folder: &str) -> io::Result<Vec<FileInfo>>;
+    /// The blocks of each file.
+    fn locate(&self, files: &[FileInfo]) -> io::Result<Vec<Vec<BlockLocation>>>;
+    fn open(&self, path: &str) -> io::Result<Box<dyn InputFile>>;
+    /// The path must not exist.
+    fn create(&self, path: &str) -> io::Result<Box<dyn OutputFile>>;
+    /// Makes a folder and its parents. A `private` one is closed to other users.
+    fn mkdirs(&self, path: &str, private: bool) -> io::Result<()>;
+    /// Makes each move, in any order. None replaces anything.
+    fn rename_all(&self, moves: &[(String, String)]) -> io::Result<()>;
+    /// Moves a path to the trash, or deletes it if there is none.
+    fn discard(&self, path: &str) -> io::Result<()> {
+        self.delete_tree(path)
+    }
+    /// It is no error if the path does not exist.
+    fn delete_tree(&self, path: &str) -> io::Result<()>;
+}
+
+pub trait InputFile: Read + Seek + Send {
+    fn info(&self) -> &FileInfo;
+    /// Seeks to the start of `range`, and says that little beyond it will be read.
+    fn focus(&mut self, range: Range<u64>) -> io::Result<()>;
+}
+
+pub trait OutputFile: Write + Send {
+    /// Takes a whole buffer, without a copy where that is possible.
+    fn write_vec(&mut self, bytes: Vec<u8>) -> io::Result<()> {
+        self.write_all(&bytes)
+    }
+
+    /// Returns when the file is on disk.
+    fn close(self: Box<Self>) -> io::Result<()>;
+}

@@ -1,0 +1,110 @@
+//! The TaskTracker: it runs the tasks that the JobTracker sends, in confined processes, and serves
+//! their map outputs.
+
+mod job;
+mod link;
+mod process;
+mod shuffle;
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use job::LocalJob;
+use minihdfs_proto::rpc::{NameNodes, Peer};
+use minihdfs_proto::security::Identity;
+use minihdfs_proto::{Error, Name, Result};
+use parking_lot::Mutex;
+use serde::Deserialize;
+pub(crate) use shuffle::open_output;
+
+use crate::protocol::{JobId, RegisterTracker, platform};
+use crate::worker::confine;
+
+/// What a task may use by default, and so what a slot stands for.
+const SLOT_BYTES: u64 = 1 << 30;
+
+/// The `[tasktracker]` table of the configuration file.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// How many maps run at once. By default one for each core, as far as memory allows.
+    pub map_slots: Option<NonZeroU32>,
+    /// How many reducers run at once. By default as many as maps.
+    pub reduce_slots: Option<NonZeroU32>,
+    /// Folders that tasks may read and run programs from, besides the system's.
+    pub readable: Vec<PathBuf>,
+}
+
+/// Where a TaskTracker runs.
+pub struct Site {
+    pub name: Name,
+    pub rack: Name,
+    /// The address at which its routes are served.
+    pub address: SocketAddr,
+    /// The node's disks. Scratch files go into a folder on each.
+    pub disks: Vec<PathBuf>,
+    /// What tasks must not see even if it lies in a folder that they may read.
+    pub private: Vec<PathBuf>,
+    /// How many nodes share this machine's cores and memory.
+    pub nodes_on_machine: u32,
+}
+
+/// A running TaskTracker. The process must call [`Jobs::serve`](crate::Jobs::serve) first thing,
+/// since tasks are started from its own executable.
+pub struct TaskTracker {
+    site: Site,
+    settings: Settings,
+    namenodes: NameNodes,
+    jobs: Mutex<HashMap<JobId, Arc<LocalJob>>>,
+}
+
+impl TaskTracker {
+    /// Removes the scratch files of an earlier run.
+    pub fn new(site: Site, namenodes: NameNodes, settings: Settings) -> Arc<Self> {
+        let tracker = Self { site, settings, namenodes, jobs: Mutex::default() };
+        tracker.remove_scratch();
+        Arc::new(tracker)
+    }
+
+    /// Removes the files of all jobs. For when the node stops.
+    pub fn remove_scratch(&self) {
+        self.scratch_roots().for_each(|root| job::remove_folder(&root));
+    }
+
+    fn scratch_roots(&self) -> impl Iterator<Item = PathBuf> {
+        self.site.disks.iter().map(|disk| disk.join("scratch"))
+    }
+
+    fn peer(&self) -> Peer {
+        Peer {
+            name: minihdfs_proto::rpc::ServerName::DataNode(self.site.name.clone()),
+            address: self.site.address,
+        }
+    }
+
+    fn description(&self) -> RegisterTracker {
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
+        let affordable =
+            minihdfs_proto::sys::total_memory().map_or(cores, |bytes| bytes / SLOT_BYTES / 2);
+        let usual =
+            cores.min(affordable).div_ceil(self.site.nodes_on_machine.max(1).into()).max(1) as u32;
+        let map_slots = self.settings.map_slots.map_or(usual, u32::from);
+        RegisterTracker {
+            peer: self.peer(),
+            rack: self.site.rack.clone(),
+            slots: [map_slots, self.settings.reduce_slots.map_or(map_slots, u32::from)],
+            confines_tasks: confine::is_available(),
+            platform: platform(),
+        }
+    }
+}
+
+pub(crate) fn require_task_of(caller: &Identity, job: JobId) -> Result<()> {
+    if caller.lent_for == Some(job.to_string()) {
+        return Ok(());
+    }
+    Err(Error::Denied(format!("only the tasks of {job} may do this")))
+}

@@ -1,0 +1,219 @@
+//! The task process. It is the node's own executable at first, confines itself, and then becomes the
+//! job's program if that is another. It runs one attempt after another of the same job.
+
+pub mod confine;
+mod fetch;
+pub mod frames;
+
+use std::any::Any;
+use std::fs::File;
+use std::io::Write;
+use std::net::SocketAddr;
+use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use anyhow::Context;
+use minihdfs_client::Client;
+use minihdfs_proto::Name;
+use minihdfs_proto::rpc::spawn_runtime;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::commit::Staging;
+use crate::engine::{Gatherer, run_map, run_reduce};
+use crate::input::Split;
+use crate::properties::Tuning;
+use crate::protocol::{
+    Assignment, AttemptId, JobLaunch, JobSpec, Product, Progress, Success, TaskKind,
+};
+use crate::storage::{ClusterStorage, Storage};
+use crate::task::catch_panic;
+use crate::{Job, Result, Task};
+
+/// Set in a task process's environment.
+pub const TASK_VARIABLE: &str = "MINIHDFS_TASK";
+const PROGRESS_EVERY: Duration = Duration::from_millis(200);
+
+/// The first message, which the node's own executable reads.
+#[derive(Serialize, Deserialize)]
+pub struct Startup {
+    pub readable: Vec<PathBuf>,
+    pub private: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+    pub program: Option<PathBuf>,
+}
+
+/// The second message. [`Assignment`]s follow.
+#[derive(Serialize, Deserialize)]
+pub struct Briefing {
+    pub launch: Arc<JobLaunch>,
+    pub namenodes: Vec<SocketAddr>,
+    pub node: Name,
+    pub scratch: Vec<PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum FromWorker {
+    Progress(Progress),
+    Ended(Result<Success, String>),
+}
+
+/// The engine, compiled for one type of job.
+#[derive(Clone, Copy)]
+pub(crate) struct Engine {
+    pub job_type: &'static str,
+    map: fn(&Task, &[Split], &mut Kept) -> Result<Product>,
+    reduce: fn(&Task, &mut FetchAll) -> Result<Product>,
+}
+
+/// Memory that one task leaves for the next.
+pub(crate) type Kept = Option<Box<dyn Any>>;
+pub(crate) type FetchAll<'a> = dyn FnMut(&Gatherer) -> Result<()> + 'a;
+
+impl Engine {
+    pub fn of<J: Job>() -> Self {
+        Self { job_type: std::any::type_name::<J>(), map: run_map::<J>, reduce: run_reduce::<J> }
+    }
+
+    pub fn run(
+        &self,
+        task: Task,
+        splits: &[Split],
+        kept: &mut Kept,
+        fetch_all: &mut FetchAll,
+    ) -> Result<Success> {
+        let product = catch_panic(|| match task.attempt.task.kind {
+            TaskKind::Map => (self.map)(&task, splits, kept),
+            TaskKind::Reduce => (self.reduce)(&task, fetch_all),
+        })?;
+        Ok(Success { product, counters: task.counters.into_inner() })
+    }
+}
+
+/// What all of a job's tasks in one process have in common.
+pub(crate) struct Workplace {
+    pub spec: Arc<JobSpec>,
+    pub run: u32,
+    pub storage: Arc<dyn Storage>,
+    pub scratch: Vec<PathBuf>,
+}
+
+impl Workplace {
+    pub fn task(&self, attempt: AttemptId, progress: Arc<Mutex<Progress>>) -> Result<Task> {
+        Ok(Task {
+            attempt,
+            spec: self.spec.clone(),
+            tuning: Tuning::from(&self.spec.properties)?,
+            storage: self.storage.clone(),
+            output_prefix: Staging::of(&self.spec, &*self.storage).prefix(self.run, attempt),
+            scratch: self.scratch.clone(),
+            split: Mutex::default(),
+            counters: Mutex::default(),
+            progress,
+        })
+    }
+}
+
+/// The types of job that a program can run.
+///
+/// ```no_run
+/// # use minihdfs_mapreduce::{Jobs, jobs::WordCount};
+/// Jobs::default().with::<WordCount>().serve();
+/// // Only the process that the user started gets here.
+/// ```
+#[derive(Default)]
+pub struct Jobs(Vec<Engine>);
+
+impl Jobs {
+    pub fn with<J: Job>(mut self) -> Self {
+        self.0.push(Engine::of::<J>());
+        self
+    }
+
+    /// If a TaskTracker started this process, runs tasks and never returns. Call it first in `main`:
+    /// whatever comes before runs in every task process too.
+    pub fn serve(self) {
+        let Some(stage) = std::env::var_os(TASK_VARIABLE) else { return };
+        let Err(error) = self.work(stage == "confine");
+        eprintln!("{error:#}");
+        std::process::exit(1);
+    }
+
+    fn work(&self, is_unconfined: bool) -> Result<std::convert::Infallible> {
+        let mut socket = File::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+        if is_unconfined {
+            let startup: Startup = frames::read(&mut socket)?;
+            confine::this_process(&startup)?;
+            if let Some(program) = startup.program {
+                let error =
+                    std::process::Command::new(program).env(TASK_VARIABLE, "confined").exec();
+                return Err(error).context("cannot run the job's program on this node");
+            }
+        }
+        // What the job's code starts must not read the tracker's messages.
+        rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+        let briefing: Briefing = frames::read(&mut socket)?;
+        let JobLaunch { spec, credentials, run, .. } = &*briefing.launch;
+        let engine = self.0.iter().find(|engine| engine.job_type == spec.job_type);
+        let engine = engine.with_context(|| {
+            format!("the program has not registered {} with `Jobs::with`", spec.job_type)
+        })?;
+
+        let client = {
+            let runtime = spawn_runtime("client")?;
+            let _entered = runtime.enter();
+            Client::new(&briefing.namenodes, credentials)?
+                .with_properties(&spec.properties)?
+                .near(briefing.node.clone())
+        };
+        let storage = Arc::new(ClusterStorage(client.clone()));
+        let workplace =
+            Workplace { spec: spec.clone(), run: *run, storage, scratch: briefing.scratch.clone() };
+        let assignments = listen(socket.try_clone()?);
+        let (socket, progress) = (Arc::new(Mutex::new(socket)), Arc::default());
+        tell_progress(socket.clone(), Arc::clone(&progress));
+
+        let mut kept = None;
+        loop {
+            let Assignment { attempt, splits } = assignments.recv()?;
+            let task = workplace.task(attempt, progress.clone())?;
+            let outcome = engine.run(task, &splits, &mut kept, &mut |gatherer| {
+                fetch::all(&client, &briefing.node, gatherer)
+            });
+            std::io::stdout().flush()?;
+            let mut socket = socket.lock();
+            *progress.lock() = Progress::default();
+            socket.write_all(&frames::encode(&FromWorker::Ended(
+                outcome.map_err(|error| format!("{error:#}")),
+            )))?;
+        }
+    }
+}
+
+/// Passes on the tracker's messages. If the tracker dies, so does this process with all that it started.
+fn listen(mut socket: File) -> mpsc::Receiver<Assignment> {
+    let (sender, assignments) = mpsc::channel();
+    std::thread::spawn(move || {
+        while frames::read(&mut socket).is_ok_and(|assignment| sender.send(assignment).is_ok()) {}
+        let _ = rustix::process::kill_current_process_group(rustix::process::Signal::KILL);
+    });
+    assignments
+}
+
+fn tell_progress(socket: Arc<Mutex<File>>, progress: Arc<Mutex<Progress>>) {
+    std::thread::spawn(move || {
+        loop {
+            std::thread::sleep(PROGRESS_EVERY);
+            let mut socket = socket.lock();
+            let progress = *progress.lock();
+            if progress.steps > 0
+                && socket.write_all(&frames::encode(&FromWorker::Progress(progress))).is_err()
+            {
+                return;
+            }
+        }
+    });
+}
