@@ -1,0 +1,118 @@
+//! The `hdfs` command. It parses, prints, and wires the servers together.
+
+mod admin;
+mod cluster;
+mod demo;
+mod fsck;
+mod jobs;
+mod servers;
+mod shell;
+mod terminal;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use minihdfs_client::Home;
+
+const USAGE_ERROR: u8 = 255;
+
+/// A distributed file system and MapReduce.
+#[derive(Parser)]
+#[command(name = "hdfs", version, arg_required_else_help = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Store files, lose a node and count words, on a throw-away cluster
+    #[command(after_help = "Examples:\n  hdfs demo\n  hdfs demo book.txt notes/")]
+    Demo {
+        /// Files or folders of text [default: a bundled one]
+        files: Vec<PathBuf>,
+    },
+    /// Start, show or stop a cluster on this machine
+    #[command(subcommand, after_help = "Example:\n  hdfs cluster start --datanodes 5")]
+    Cluster(cluster::Command),
+    /// Run a job and wait for it
+    #[command(disable_help_flag = true)]
+    Run {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+    /// List, follow or kill jobs, and read their logs
+    #[command(subcommand)]
+    Job(jobs::Command),
+    /// Check that files have all their replicas
+    Fsck(fsck::Arguments),
+    /// Manage users, nodes, quotas and backups
+    #[command(subcommand)]
+    Admin(admin::Command),
+    /// Run a NameNode and its JobTracker in the foreground
+    Namenode(servers::NameNodeArguments),
+    /// Run a DataNode and its TaskTracker in the foreground
+    Datanode(servers::DataNodeArguments),
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  hdfs cluster start
+  hdfs put books/ /books
+  hdfs run wordcount /books /counts
+  hdfs cat '/counts/part-*'
+
+HDFS_HOME names the folder with the configuration, your credentials and a local cluster's data.
+`hdfs COMMAND --help` says more.";
+
+pub fn main() -> ExitCode {
+    minihdfs_mapreduce::jobs::all().serve();
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    if let Some(code) = shell::main(arguments.get(1..).unwrap_or_default()) {
+        return code;
+    }
+    // The file commands are known to clap only so that it can suggest them.
+    let hidden = shell::COMMANDS.iter().map(|command| clap::Command::new(command.name).hide(true));
+    let help = format!("{}\n{EXAMPLES}", shell::overview());
+    let matches =
+        Cli::command().subcommands(hidden).after_help(help).try_get_matches_from(arguments);
+    let (name, command) = match matches.and_then(|matches| {
+        Ok((
+            matches.subcommand_name().unwrap_or("hdfs").to_owned(),
+            Cli::from_arg_matches(&matches)?,
+        ))
+    }) {
+        Ok((name, cli)) => (name, cli.command),
+        Err(error) => {
+            let _ = error.print();
+            return if error.use_stderr() { USAGE_ERROR.into() } else { ExitCode::SUCCESS };
+        }
+    };
+    run(command).unwrap_or_else(|error| terminal::report(&name, &error))
+}
+
+fn run(command: Command) -> Result<ExitCode> {
+    let home = Home::from_env()?;
+    match command {
+        Command::Run { arguments } => return jobs::run(arguments),
+        Command::Fsck(arguments) => return block_on(fsck::run(&home, arguments)),
+        Command::Demo { files } => block_on(demo::run(files)),
+        Command::Cluster(command) => block_on(cluster::run(&home, command)),
+        Command::Job(command) => jobs::manage(&home, command),
+        Command::Admin(command) => block_on(admin::run(&home, command)),
+        Command::Namenode(arguments) => block_on(servers::namenode(&home, arguments)),
+        Command::Datanode(arguments) => block_on(servers::datanode(&home, arguments)),
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+/// One thread is the fastest for QUIC. Disk work has threads of its own, which are not waited for.
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}

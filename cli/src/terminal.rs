@@ -1,0 +1,76 @@
+//! Printing.
+
+use std::borrow::Cow;
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+use minihdfs_proto::Timestamp;
+
+/// Like `println!`, but a closed pipe is an error to return rather than a panic.
+macro_rules! say {
+    ($($text:tt)*) => {{
+        use std::io::Write as _;
+        writeln!(std::io::stdout(), $($text)*)
+    }};
+}
+pub(crate) use say;
+
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        cause.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+    })
+}
+
+/// Prints the error that a command has ended with, and returns its exit code.
+pub fn report(command: &str, error: &anyhow::Error) -> ExitCode {
+    if is_closed_pipe(error) {
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("{command}: {}", printable_lines(&format!("{error:#}")));
+    ExitCode::FAILURE
+}
+
+/// Replaces the characters that a terminal would obey instead of show.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if text.contains(char::is_control) {
+        text.replace(char::is_control, "?").into()
+    } else {
+        text.into()
+    }
+}
+
+/// Like [`printable`], but line ends and tabs stay.
+pub fn printable_lines(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "?")
+}
+
+/// A size as Hadoop's shell prints it, such as `2.6 K`.
+pub fn human(size: u64) -> String {
+    let Some(power) = size.checked_ilog(1024).filter(|&power| power > 0) else {
+        return size.to_string();
+    };
+    let (unit, prefix) = (1024u64.pow(power), char::from(b" KMGTPE"[power as usize]));
+    if size.is_multiple_of(unit) {
+        format!("{} {prefix}", size / unit)
+    } else {
+        format!("{:.1} {prefix}", size as f64 / unit as f64)
+    }
+}
+
+pub fn local_time(time: Timestamp) -> String {
+    jiff::tz::TimeZone::system().to_datetime(time.to_jiff()).strftime("%Y-%m-%d %H:%M").to_string()
+}
+
+/// Rows of cells as lines, with each column as wide as its widest cell.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max()
+    };
+    let widths: Vec<_> = (0..).map_while(width).collect();
+    let mut text = String::new();
+    for (last, leading) in rows.iter().filter_map(|row| row.split_last()) {
+        text.extend(leading.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")));
+        text.extend([last, "\n"]);
+    }
+    text
+}
