@@ -105,7 +105,17 @@ impl DataNode {
             tokio::spawn(self.clone().watch(volume.clone()));
         }
         tokio::spawn(scanner::run(self.clone()));
+        tokio::spawn(self.clone().release_memory_when_idle());
         link::run(&self).await
+    }
+
+    async fn release_memory_when_idle(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(Duration::from_secs(5)).await;
+            if self.streams.load(Relaxed) == 0 {
+                minihdfs_proto::sys::release_memory();
+            }
+        }
     }
 
     async fn watch(self: Arc<Self>, volume: Arc<Volume>) {

@@ -3,7 +3,7 @@ use serde::de::DeserializeOwned;
 
 use crate::input::InputFormat;
 use crate::output::Output;
-use crate::{Datum, Emitter, Key, Result, Task, Values, View};
+use crate::{Datum, Emitter, Key, Result, Task, Values, View, partition_of_hash};
 
 /// Merges a value into another of the same key, so that less crosses the network. The engine calls it
 /// any number of times and in any order, so it suits sums and maxima but not means.
@@ -44,7 +44,7 @@ pub trait Job: Serialize + DeserializeOwned + 'static {
     /// Here `self` is the job as it was submitted, without what `setup` adds.
     #[inline]
     fn partition(&self, key: &View<'_, Self::Key>, reducers: u32) -> u32 {
-        (Self::Key::hash(key) & i32::MAX).cast_unsigned() % reducers
+        partition_of_hash(Self::Key::hash(key), reducers)
     }
 
     /// Takes each key in order, with its values. By default it writes them as they are.

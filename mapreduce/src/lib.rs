@@ -51,7 +51,7 @@ mod task;
 pub mod tasktracker;
 mod worker;
 
-pub use data::{Datum, Field, Key, Scratch, Then, View};
+pub use data::{Datum, Field, Key, Scratch, Then, View, partition_of_hash};
 pub use engine::{Emitter, Values};
 pub use error::JobError;
 pub use job::{Combine, Job};
@@ -76,4 +76,11 @@ pub mod prelude {
 fn seeded(cases: u32) -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+/// What Hadoop did, from the workspace's test data.
+#[cfg(test)]
+fn oracle(name: &str) -> serde_json::Value {
+    let path = format!("{}/../testdata/hadoop/{name}", env!("CARGO_MANIFEST_DIR"));
+    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
 }

@@ -36,6 +36,15 @@ mod imp {
         vec
     }
 
+    /// Gives freed memory back to the system, which the C library does not do for all of it by itself.
+    pub fn release_memory() {
+        #[cfg(target_env = "gnu")]
+        // SAFETY: it takes the allocator's own locks, and touches only memory that is free.
+        unsafe {
+            libc::malloc_trim(0);
+        }
+    }
+
     /// This process's executable, even if its file has been replaced since.
     pub fn own_executable() -> io::Result<PathBuf> {
         Ok("/proc/self/exe".into())
@@ -89,6 +98,8 @@ mod imp {
     pub fn own_executable() -> io::Result<std::path::PathBuf> {
         std::env::current_exe()
     }
+
+    pub fn release_memory() {}
 
     pub fn total_memory() -> Option<u64> {
         None

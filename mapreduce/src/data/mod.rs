@@ -56,6 +56,12 @@ pub trait Key: Datum {
     }
 }
 
+/// The reducer that Hadoop chooses for a key with this hash.
+#[inline]
+pub fn partition_of_hash(hash: i32, reducers: u32) -> u32 {
+    (hash & i32::MAX).cast_unsigned() % reducers
+}
+
 /// Decodes a whole key or value.
 #[inline]
 pub(crate) fn decode<'a, D: Datum>(

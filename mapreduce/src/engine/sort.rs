@@ -5,8 +5,11 @@
 //! are sorted again.
 
 use super::key_bytes::{KeyBytes, SHORT_KEY};
+use crate::Result;
 
 pub const ENTRY_BYTES: usize = size_of::<Entry>();
+/// How many records are prefetched together.
+pub const BLOCK: usize = 128;
 const PARTITION_BITS: u32 = 24;
 const FIRST_WIDTH: usize = 8;
 const LATER_WIDTH: usize = 11;
@@ -45,20 +48,41 @@ const _: () = assert!(
     PARTITION_BITS as usize / 8 + FIRST_WIDTH == LATER_WIDTH && LATER_WIDTH + 4 == SHORT_KEY
 );
 
-/// Sorts `entries`, and yields each partition that has any with its part of them.
+/// Sorts `entries`, and hands them to `take` in order, a block of one partition at a time. Records lie
+/// all over memory, so `warm` is asked to prefetch each block's, which then serve both the ties and
+/// `take` from the cache.
 pub fn sort<'a>(
     entries: &mut [Entry],
     key_at: impl Fn(usize) -> KeyBytes<'a>,
-) -> impl Iterator<Item = (u32, &[Entry])> {
+    warm: impl Fn(&[Entry]),
+    mut take: impl FnMut(u32, &[Entry]) -> Result<()>,
+) -> Result<()> {
     entries.sort_unstable();
-    entries.chunk_by_mut(|a, b| a.partition() == b.partition()).map(move |entries| {
-        let partition = entries[0].partition();
-        settle_ties(entries, &key_at);
-        (partition, &*entries)
-    })
+    for mut rest in entries.chunk_by_mut(|a, b| a.partition() == b.partition()) {
+        let partition = rest[0].partition();
+        while let Some(&last) = rest.get(BLOCK - 1).or(rest.last()) {
+            // Entries that tie must be settled together.
+            let tied = rest.iter().skip(BLOCK).take_while(|entry| entry.rank() == last.rank());
+            let block;
+            (block, rest) = rest.split_at_mut(rest.len().min(BLOCK + tied.count()));
+            warm(&block[..block.len().min(2 * BLOCK)]);
+            settle_ties(block, &key_at, &warm);
+            for (number, part) in block.chunks(2 * BLOCK).enumerate() {
+                if number > 0 {
+                    warm(part);
+                }
+                take(partition, part)?;
+            }
+        }
+    }
+    Ok(())
 }
 
-fn settle_ties<'a>(entries: &mut [Entry], key_at: &impl Fn(usize) -> KeyBytes<'a>) {
+fn settle_ties<'a>(
+    entries: &mut [Entry],
+    key_at: &impl Fn(usize) -> KeyBytes<'a>,
+    warm: &impl Fn(&[Entry]),
+) {
     // Each is sorted by the `width` bytes before `depth`. Keys can be too long for recursion.
     let mut unsettled = vec![(entries, FIRST_WIDTH, FIRST_WIDTH)];
     while let Some((entries, depth, width)) = unsettled.pop() {
@@ -72,8 +96,15 @@ fn settle_ties<'a>(entries: &mut [Entry], key_at: &impl Fn(usize) -> KeyBytes<'a
         let (rank, entries) = (entries[start].rank(), &mut entries[start..]);
         let (tied, rest) =
             entries.split_at_mut(entries.iter().take_while(|entry| entry.rank() == rank).count());
-        for entry in tied.iter_mut() {
-            *entry = Entry(key_at(entry.place()).rank(depth, LATER_WIDTH) | entry.place() as u128);
+        let is_cold = tied.len() > BLOCK;
+        for part in tied.chunks_mut(BLOCK) {
+            if is_cold {
+                warm(part);
+            }
+            for entry in part {
+                *entry =
+                    Entry(key_at(entry.place()).rank(depth, LATER_WIDTH) | entry.place() as u128);
+            }
         }
         tied.sort_unstable();
         unsettled.extend(Some((rest, depth, width)).filter(|(rest, ..)| rest.len() > 1));
@@ -88,17 +119,22 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded(200))]
+        #![proptest_config(crate::seeded(40))]
 
         #[test]
         fn it_sorts_as_comparing_keys_would(
-            records in prop::collection::vec((0..3u32, 0..30usize, prop::collection::vec(prop::sample::select(vec![0u8, 1, 255]), 0..6)), 0..200)
+            records in prop::collection::vec((0..3u32, 0..30usize, prop::collection::vec(prop::sample::select(vec![0u8, 1, 255]), 0..6)), 0..1500)
         ) {
             // Long common prefixes, and keys that differ only in trailing zeros.
             let keys: Vec<_> = records.iter().map(|(_, shared, tail)| [vec![0; *shared], tail.clone()].concat()).collect();
             let key_at = |place: usize| KeyBytes::within(&keys[place], &[]);
             let mut entries: Vec<_> = (0..keys.len()).map(|place| Entry::new(records[place].0, key_at(place), place as u32)).collect();
-            let sorted: Vec<_> = sort(&mut entries, key_at).flat_map(|(partition, entries)| entries.iter().map(move |entry| (partition, entry.place()))).collect();
+            let mut sorted = Vec::new();
+            let take = |partition, entries: &[Entry]| {
+                sorted.extend(entries.iter().map(|entry| (partition, entry.place())));
+                Ok(())
+            };
+            sort(&mut entries, key_at, |_| {}, take).unwrap();
 
             let mut expected: Vec<_> = (0..keys.len()).map(|place| (records[place].0, place)).collect();
             expected.sort_by_key(|&(partition, place)| (partition, &keys[place]));

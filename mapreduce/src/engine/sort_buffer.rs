@@ -10,9 +10,6 @@ use super::spill::{SpillFile, SpillWriter};
 use crate::data::{self, Scratch};
 use crate::{Combine, Datum, Result};
 
-/// How many records ahead to ask for the one that will be needed.
-pub const PREFETCH_DISTANCE: usize = 16;
-
 #[derive(Default)]
 pub struct SortBuffer {
     records: Vec<u8>,
@@ -55,35 +52,49 @@ impl SortBuffer {
     ) -> Result<SpillFile> {
         let records = &self.records[..];
         let record_at = |place| Record::at(records, place).unwrap_or_default();
+        let warm = |entries: &[Entry]| {
+            for entry in entries {
+                prefetch_index(records, entry.place());
+                prefetch_index(records, entry.place() + 64);
+            }
+        };
         let (mut scratch, mut buffer) = (Scratch::new(), Vec::new());
-        for (partition, entries) in
-            sort::sort(&mut self.entries, |place| record_at(place).key(records))
-        {
+        // The key whose values are being combined. They can span blocks.
+        let mut open: Option<(u32, KeyBytes, V)> = None;
+        let mut close = |out: &mut SpillWriter, open: Option<(u32, KeyBytes, V)>| {
+            let Some((partition, key, combined)) = open else { return Ok(()) };
             out.begin(partition)?;
-            let sorted = entries.iter().enumerate().map(|(index, entry)| {
-                if let Some(ahead) = entries.get(index + PREFETCH_DISTANCE) {
-                    prefetch_index(records, ahead.place());
-                    prefetch_index(records, ahead.place() + 64);
-                }
-                record_at(entry.place())
-            });
-            let mut sorted = sorted.peekable();
-            while let Some(first) = sorted.next() {
-                let (key, value) = (first.key(records), first.value(records));
+            Result::<()>::Ok(out.put(key, data::encode::<V>(&combined.view(), &mut buffer)?)?)
+        };
+        sort::sort(
+            &mut self.entries,
+            |place| record_at(place).key(records),
+            warm,
+            |partition, entries| {
+                let mut sorted = entries.iter().map(|entry| record_at(entry.place()));
                 let Some(combine) = combine else {
-                    out.put(key, value)?;
-                    continue;
+                    out.begin(partition)?;
+                    return Ok(sorted.try_for_each(|record| {
+                        out.put(record.key(records), record.value(records))
+                    })?);
                 };
-                let mut combined = V::own(data::decode::<V>(value, &scratch)?);
-                while let Some(next) =
-                    sorted.next_if(|next| next.key(records).bytes() == key.bytes())
-                {
-                    combine(&mut combined, data::decode::<V>(next.value(records), &scratch)?);
+                for record in sorted {
+                    let (key, value) =
+                        (record.key(records), data::decode::<V>(record.value(records), &scratch)?);
+                    match &mut open {
+                        Some((same, held, combined))
+                            if *same == partition && held.bytes() == key.bytes() =>
+                        {
+                            combine(combined, value)
+                        }
+                        _ => close(&mut out, open.replace((partition, key, V::own(value))))?,
+                    }
                 }
                 scratch.reset();
-                out.put(key, data::encode::<V>(&combined.view(), &mut buffer)?)?;
-            }
-        }
+                Ok(())
+            },
+        )?;
+        close(&mut out, open)?;
         self.records.clear();
         self.entries.clear();
         out.finish()

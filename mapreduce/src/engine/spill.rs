@@ -35,10 +35,12 @@ impl SpillWriter {
         Ok(Self { runs: RunWriter::new(file, compresses), starts: Vec::new(), partitions })
     }
 
-    /// Partitions must come in order. Those that are passed over stay empty.
+    /// Goes on with `partition`, which must be no earlier than the last. Those that are passed over stay empty.
     pub fn begin(&mut self, partition: u32) -> io::Result<()> {
-        self.runs.end_frame()?;
-        self.starts.resize(partition as usize + 1, self.runs.written);
+        if self.starts.len() <= partition as usize {
+            self.runs.end_frame()?;
+            self.starts.resize(partition as usize + 1, self.runs.written);
+        }
         Ok(())
     }
 

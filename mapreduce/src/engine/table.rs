@@ -1,8 +1,8 @@
 //! The collector for jobs with a combiner: a hash table with one value for each key.
 //!
 //! It is laid out for the processor's caches. A key of up to 15 bytes lies in its slot, so a lookup
-//! touches one cache line. That line is asked for when the record is emitted and used only when a
-//! batch is full, so many lookups wait for memory at the same time.
+//! touches one cache line. Records are looked up in batches, each asking for the line of one further
+//! on, so that many lookups wait for memory at the same time.
 
 use std::hash::BuildHasher;
 
@@ -12,12 +12,13 @@ use prefetch_index::prefetch_index;
 
 use super::key_bytes::{KeyBytes, SHORT_KEY};
 use super::sort::{self, ENTRY_BYTES, Entry};
-use super::sort_buffer::PREFETCH_DISTANCE;
 use super::spill::{SpillFile, SpillWriter};
 use crate::{Datum, Result, data};
 
 pub const MAX_KEY_BYTES: usize = u16::MAX as usize;
-const BATCH: usize = 64;
+const BATCH: usize = 512;
+/// How many lookups ahead to ask for a slot.
+const LOOKAHEAD: usize = 24;
 const MIN_SLOTS: usize = 4096;
 
 /// What a slot knows of its key. The last byte is 0 in a free slot, or one more than the length of a
@@ -116,7 +117,6 @@ impl<V: Datum> Table<V> {
         }
         let tag = Tag::short(key);
         let hash = self.hasher.hash_one(tag.bits());
-        prefetch_index(&self.slots, hash as usize & (self.slots.len() - 1));
         self.waiting_short.push((Slot { tag, value }, hash));
         self.waiting_short.len() == BATCH
     }
@@ -124,24 +124,31 @@ impl<V: Datum> Table<V> {
     #[inline(never)]
     fn add_long(&mut self, key: &[u8], value: V) -> bool {
         let hash = self.hasher.hash_one(key);
-        prefetch_index(&self.slots, hash as usize & (self.slots.len() - 1));
         self.waiting_long
             .push(Slot { tag: Tag::long(hash, self.waiting_keys.len(), key.len()), value });
         self.waiting_keys.extend_from_slice(key);
-        self.waiting_long.len() == BATCH || self.waiting_keys.len() > MAX_KEY_BYTES
+        self.waiting_long.len() == BATCH / 4 || self.waiting_keys.len() > MAX_KEY_BYTES
     }
 
     /// Looks up the waiting records. Returns false if the table must be spilled before it takes more.
     #[inline(always)]
     pub fn absorb(&mut self, combine: impl Fn(&mut V, V)) -> bool {
         self.emitted += (self.waiting_short.len() + self.waiting_long.len()) as u64;
-        let slots = &mut self.slots[..];
-        for (new, hash) in self.waiting_short.drain(..) {
+        let (slots, mut new_keys) = (&mut self.slots[..], 0);
+        let mut waiting = self.waiting_short.drain(..);
+        waiting.as_slice().iter().take(LOOKAHEAD).for_each(|(_, hash)| prefetch(slots, *hash));
+        while let Some((new, hash)) = waiting.next() {
+            if let Some((_, ahead)) = waiting.as_slice().get(LOOKAHEAD - 1) {
+                prefetch(slots, *ahead);
+            }
             match probe(slots, hash, |tag| tag.bits() == new.tag.bits()) {
                 Ok(slot) => combine(&mut slot.value, new.value),
-                Err(free) => (*free, self.keys) = (new, self.keys + 1),
+                Err(free) => (*free, new_keys) = (new, new_keys + 1),
             }
         }
+        drop(waiting);
+        self.keys += new_keys;
+        self.waiting_long.iter().for_each(|new| prefetch(slots, new.tag.bits() as u64));
         for Slot { tag, value } in self.waiting_long.drain(..) {
             let (hash, key) = (tag.bits() as u64, tag.key(&self.waiting_keys).bytes());
             let is_same = |tag: &Tag| {
@@ -200,37 +207,42 @@ impl<V: Datum> Table<V> {
     ) -> Result<SpillFile> {
         let full = self.compact();
         let (slots, long_keys) = (&self.slots[..full], &self.long_keys[..]);
-        let prefetch_key = |slot: &Slot<V>| {
-            prefetch_index(
-                long_keys,
-                (slot.tag.bits() >> 64) as u32 as usize * usize::from(slot.tag.kind() == LONG),
-            )
+        let warm = |slot: &Slot<V>| {
+            let offset =
+                (slot.tag.bits() >> 64) as u32 as usize * usize::from(slot.tag.kind() == LONG);
+            prefetch_index(long_keys, offset);
+            prefetch_index(long_keys, offset + 48);
         };
         if self.entries.capacity() < full {
             self.entries = huge_vec(self.slots.len());
         }
-        for (place, slot) in slots.iter().enumerate() {
-            slots.get(place + PREFETCH_DISTANCE).into_iter().for_each(prefetch_key);
-            let key = slot.tag.key(long_keys);
-            self.entries.push(Entry::new(partition_of(key.bytes())?, key, place as u32));
-        }
-        let mut buffer = Vec::new();
-        for (partition, entries) in
-            sort::sort(&mut self.entries, |place| slots[place].tag.key(long_keys))
-        {
-            out.begin(partition)?;
-            for (index, entry) in entries.iter().enumerate() {
-                if let Some(far) = entries.get(index + 2 * PREFETCH_DISTANCE) {
-                    prefetch_index(slots, far.place());
-                    prefetch_key(&slots[entries[index + PREFETCH_DISTANCE].place()]);
-                }
-                let slot = &slots[entry.place()];
-                out.put(
-                    slot.tag.key(long_keys),
-                    data::encode::<V>(&slot.value.view(), &mut buffer)?,
-                )?;
+        for (first, slots) in (0..).step_by(sort::BLOCK).zip(slots.chunks(sort::BLOCK)) {
+            slots.iter().for_each(warm);
+            for (place, slot) in (first..).zip(slots) {
+                let key = slot.tag.key(long_keys);
+                self.entries.push(Entry::new(partition_of(key.bytes())?, key, place));
             }
         }
+        let warm_all = |entries: &[Entry]| {
+            entries.iter().for_each(|entry| prefetch_index(slots, entry.place()));
+            entries.iter().for_each(|entry| warm(&slots[entry.place()]));
+        };
+        let mut buffer = Vec::new();
+        sort::sort(
+            &mut self.entries,
+            |place| slots[place].tag.key(long_keys),
+            warm_all,
+            |partition, entries| {
+                out.begin(partition)?;
+                for slot in entries.iter().map(|entry| &slots[entry.place()]) {
+                    out.put(
+                        slot.tag.key(long_keys),
+                        data::encode::<V>(&slot.value.view(), &mut buffer)?,
+                    )?;
+                }
+                Ok(())
+            },
+        )?;
         self.clear();
         out.finish()
     }
@@ -239,8 +251,9 @@ impl<V: Datum> Table<V> {
     fn compact(&mut self) -> usize {
         let mut full = 0;
         for index in 0..self.slots.len() {
-            let is_full = self.slots[index].tag.kind() != 0;
-            self.slots.swap(full, index);
+            let slot = std::mem::take(&mut self.slots[index]);
+            let is_full = slot.tag.kind() != 0;
+            self.slots[full] = slot;
             full += usize::from(is_full);
         }
         full
@@ -262,6 +275,14 @@ fn free_slots<V: Default>(count: usize) -> Vec<Slot<V>> {
     let mut slots = huge_vec(count);
     slots.resize_with(count, Slot::default);
     slots
+}
+
+#[inline(always)]
+fn prefetch<V>(slots: &[Slot<V>], hash: u64) {
+    let index = hash as usize & (slots.len() - 1);
+    prefetch_index(slots, index);
+    // A slot can straddle two lines, and its neighbour is often needed too.
+    prefetch_index(slots, index + 1);
 }
 
 /// The slot with the key, or else the free one where it belongs. Some slots are always free.

@@ -140,6 +140,10 @@ pub struct LineReader<R> {
 impl<R: Read> LineReader<R> {
     /// `input` is at `offset`, which is the split's [safe start](LineRules::safe_start).
     pub fn new(input: R, offset: u64, split: Range<u64>, rules: LineRules) -> Result<Self> {
+        // With a longer delimiter, a split owns the lines whose preceding delimiter starts in it.
+        let shift = rules.delimiter.as_ref().map_or(0, |finder| finder.needle().len() as u64 - 1);
+        let split =
+            if split.start == 0 { 0 } else { split.start + shift }..split.end.saturating_add(shift);
         let buffer =
             vec![0; (split.end - split.start).saturating_add(1024).min(READ_BYTES as u64) as usize];
         let mut reader =

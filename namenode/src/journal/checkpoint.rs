@@ -77,7 +77,7 @@ fn read_frame<T: DeserializeOwned>(input: &mut impl Read, number: usize) -> io::
     let length = take(input, 4)?.try_into().map_or(0, u32::from_le_bytes);
     let expected = take(input, blake3::OUT_LEN)?;
     let body = take(input, length as usize)?;
-    if hash(number, &body) != expected[..] {
+    if body.len() != length as usize || hash(number, &body) != expected[..] {
         return Err(damaged("it is cut short or fails its checksum"));
     }
     codec::decode(&body).map_err(|error| damaged(&error.to_string()))

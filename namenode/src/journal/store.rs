@@ -48,6 +48,8 @@ impl Store {
             std::fs::remove_dir_all(&draft)?;
         }
         Self::open(&draft)?.commit(first)?;
+        // sled's threads let go of it a moment after it is dropped.
+        std::fs::File::open(draft.join("db"))?.lock()?;
         for entry in std::fs::read_dir(&draft)? {
             std::fs::File::open(entry?.path())?.sync_all()?;
         }

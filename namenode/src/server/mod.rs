@@ -70,6 +70,7 @@ impl Server {
         let term = server.journal.await_leadership().await?;
         let first = server.with(|namenode| namenode.begin_term(term));
         server.journal.commit(first).await?;
+        minihdfs_proto::sys::release_memory();
         Ok(Arc::new(server))
     }
 

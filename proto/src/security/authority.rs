@@ -27,7 +27,7 @@ impl Authority {
     pub const FILE: &str = "authority.pem";
 
     pub fn generate() -> Result<Self> {
-        let key = KeyPair::generate().map_err(unusable)?;
+        let key = new_key()?;
         let name = format!("minihdfs authority {:016x}", rand::random::<u64>());
         let mut params = params(&name, AUTHORITY_LIFETIME);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
@@ -91,10 +91,15 @@ impl Authority {
             params.subject_alt_names = vec![rcgen::SanType::DnsName(name)];
             params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
         }
-        let key = KeyPair::generate().map_err(unusable)?;
+        let key = new_key()?;
         let certificate = params.signed_by(&key, &self.issuer).map_err(unusable)?;
         (key.serialize_pem() + &certificate.pem() + &self.certificate_pem).try_into()
     }
+}
+
+/// Every command makes a handshake, and with Ed25519 that takes a fraction of the default's time.
+fn new_key() -> Result<KeyPair> {
+    KeyPair::generate_for(&rcgen::PKCS_ED25519).map_err(unusable)
 }
 
 fn params(common_name: &str, lifetime: Duration) -> CertificateParams {

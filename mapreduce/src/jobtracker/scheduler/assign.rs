@@ -134,7 +134,7 @@ impl Scheduler {
                 self.trackers.iter().filter(|(_, other)| other.about.rack == tracker.about.rack);
             neighbours.flat_map(|(neighbour, _)| waiting.for_node(neighbour)).find(accepts)
         };
-        let here = waiting.for_node(node).chain(waiting.homeless()).find(accepts);
+        let here = waiting.homeless().chain(waiting.for_node(node)).find(accepts);
         here.or_else(|| (waited >= wait).then(in_rack)?)
             .or_else(|| waiting.all().take_while(|_| waited >= 2 * wait).find(accepts))
     }

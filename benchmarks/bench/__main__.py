@@ -1,0 +1,27 @@
+"""Runs minihdfs and its peers in turn, checks their results, and prints Markdown tables."""
+
+import argparse
+
+from . import compute, storage
+
+SUITES = {
+    "wordcount": compute.wordcount,
+    "latency": compute.latency,
+    "memory": compute.memory,
+    "large-files": storage.large_files,
+    "small-files": storage.small_files,
+    "scale": storage.scale,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
+    for name in parser.parse_args().suites or SUITES:
+        if name not in SUITES:
+            parser.error(f"there is no suite {name}")
+        print(f"\n## {name}\n", flush=True)
+        SUITES[name]()
+
+
+main()

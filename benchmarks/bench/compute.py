@@ -1,0 +1,129 @@
+"""Jobs, and the commands around them."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from . import corpora, peers
+from .measure import MIB, Cost, header, median, peak_memory, row, run, scratch, timed
+from .ours import Cluster, local_cluster
+
+ROUNDS = 5
+COLUMNS = ("Work", "Engine", "Wall s", "CPU s", "Peak MiB", "Times ours")
+
+
+@dataclass
+class Entrant:
+    name: str
+    # Writes the given path, which does not exist.
+    work: Callable[[Path], object]
+    # Puts the result at that path, if `work` has left it elsewhere.
+    collect: Callable[[Path], object] = lambda _: None
+    servers: Sequence[int] = ()
+    # One that takes minutes is timed in its first run alone.
+    is_slow: bool = False
+    costs: list[Cost] = field(default_factory=list)
+
+
+def job(cluster: Cluster, name: str, *words: str | Path) -> Entrant:
+    """`hdfs run WORDS`, which must write /out."""
+
+    def collect(output: Path) -> None:
+        cluster.hdfs("get", "/out", output)
+        cluster.hdfs("rm", "-r", "-skipTrash", "/out")
+
+    return Entrant(name, lambda _: cluster.hdfs("run", *words), collect, cluster.pids())
+
+
+def sorted_digest(output: Path) -> str:
+    """Of a file's lines, or of a folder's sorted parts merged by key."""
+    parts = sorted(output.glob("part-*")) if output.is_dir() else [output]
+    merge = "LC_ALL=C sort --merge --stable -t '\t' -k1,1 \"$@\" | cksum"
+    return run(["sh", "-c", merge, "sh", *parts])
+
+
+def race(work: str, entrants: list[Entrant], digest: Callable[[Path], str] = sorted_digest) -> None:
+    """The first round measures memory and compares results. The others are timed, in turn."""
+    digests, peaks = set(), []
+    for number in range(1 + ROUNDS):
+        for entrant in entrants:
+            if number > 0 and entrant.is_slow:
+                continue
+            with scratch() as folder:
+                output = folder / "out"
+                if number == 0:
+                    with peak_memory(entrant.servers) as peak:
+                        cost = timed(partial(entrant.work, output))
+                    peaks.append(peak.total)
+                else:
+                    cost = timed(partial(entrant.work, output))
+                if number > 0 or entrant.is_slow:
+                    entrant.costs.append(cost)
+                entrant.collect(output)
+                if number in (0, ROUNDS):
+                    digests.add(digest(output))
+    if len(digests) != 1:
+        raise RuntimeError(f"{work}: the results differ")
+    for entrant, memory in zip(entrants, peaks, strict=True):
+        cost = median(entrant.costs)
+        ratio = cost.wall / median(entrants[0].costs).wall
+        row(work, entrant.name, f"{cost.wall:.3f}", f"{cost.cpu:.2f}", f"{memory:.0f}", f"{ratio:.1f}")
+
+
+def wordcount() -> None:
+    header(*COLUMNS)
+    inputs = {
+        "1 MiB of English": corpora.tiny(),
+        "512 MiB of English": corpora.english(),
+        "1 GiB of C": corpora.code(),
+    }
+    with local_cluster() as cluster:
+        for work, source in inputs.items():
+            cluster.hdfs("put", "-f", source, "/in")
+            hadoop = partial(peers.hadoop_wordcount, source)
+            entrants = [
+                job(cluster, "minihdfs", "wordcount", "--reducers", "2", "/in", "/out"),
+                Entrant("DuckDB", partial(peers.duckdb, peers.DUCKDB_WORDCOUNT, source)),
+                Entrant("Hadoop, local runner", hadoop, is_slow=True),
+            ]
+            race(work, entrants)
+
+
+def latency() -> None:
+    header("Command", "Median ms")
+    starts = []
+    for _ in range(ROUNDS):
+        with scratch() as home:
+            starts.append(timed(partial(Cluster(home).hdfs, "cluster", "start")))
+            Cluster(home).hdfs("cluster", "stop")
+    row("`hdfs cluster start`, the first time", f"{median(starts).wall * 1000:.0f}")
+    with local_cluster() as cluster:
+        walls = [timed(partial(cluster.hdfs, "ls", "/")).wall for _ in range(50)]
+        row("`hdfs ls /`", f"{statistics.median(walls) * 1000:.1f}")
+
+
+def memory() -> None:
+    header("Process", "Resident MiB")
+
+    def show_idle(when: str) -> None:
+        time.sleep(11)
+        namenode, *datanodes = (psutil.Process(pid).memory_info().rss / MIB for pid in cluster.pids())
+        row(f"Idle NameNode; DataNode, {when}", f"{namenode:.0f}; {max(datanodes):.0f}")
+
+    with local_cluster() as cluster:
+        show_idle("after start")
+        cluster.hdfs("put", corpora.code(), "/in")
+        # Half of what a reducer may use in all is its shuffle buffer.
+        budget = ["-Dmapreduce.reduce.memory.mb=250", "-Dmapred.job.shuffle.input.buffer.percent=0.5"]
+        for gib in (1, 10):
+            with peak_memory(cluster.pids()) as peak:
+                words = ["wordcount", "--reducers", "2", *budget, *["/in"] * gib, f"/out{gib}"]
+                wall = timed(partial(cluster.hdfs, "run", *words)).wall
+            work = f"WordCount of {gib} GiB of C in {wall:.0f} s, 100 MiB budgets"
+            row(f"Largest task: {work}", f"{peak.largest:.0f}")
+        show_idle("after those jobs")

@@ -1,0 +1,122 @@
+"""Running, timing and tabulating."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).resolve().parents[2]
+WORK = Path(os.environ["BENCH_DIR"]).resolve()
+MIB = 1 << 20
+
+Words = Sequence[str | Path]
+
+
+def run(words: Words, env: dict[str, str] | None = None, cwd: Path | None = None) -> str:
+    done = subprocess.run(words, env=os.environ | (env or {}), cwd=cwd, capture_output=True)
+    if done.returncode != 0:
+        raise RuntimeError(f"{words} failed: {done.stderr.decode()[-3000:]}")
+    return done.stdout.decode()
+
+
+@contextmanager
+def server(words: Words, env: dict[str, str] | None = None) -> Iterator[int]:
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(words, env=os.environ | (env or {}), stdout=quiet, stderr=quiet) as child:
+        try:
+            yield child.pid
+        finally:
+            child.kill()
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(dir=WORK) as folder:
+        yield Path(folder)
+
+
+def wait_until(holds: Callable[[], object]) -> None:
+    deadline = time.monotonic() + 120
+    while time.monotonic() < deadline:
+        with suppress(RuntimeError, OSError):
+            if holds():
+                return
+        time.sleep(0.2)
+    raise TimeoutError
+
+
+@dataclass
+class Cost:
+    wall: float
+    cpu: float
+
+
+def busy_seconds() -> float:
+    """Of the whole machine, so that servers, tasks and the kernel's disk work all count."""
+    times = psutil.cpu_times()
+    return times.user + times.nice + times.system + times.irq + times.softirq
+
+
+def timed(work: Callable[[], object]) -> Cost:
+    os.sync()
+    cpu, started = busy_seconds(), time.perf_counter()
+    work()
+    return Cost(time.perf_counter() - started, busy_seconds() - cpu)
+
+
+def median(costs: Sequence[Cost]) -> Cost:
+    return Cost(statistics.median(c.wall for c in costs), statistics.median(c.cpu for c in costs))
+
+
+@dataclass
+class Peak:
+    """Resident MiB: of all processes together, and of the largest."""
+
+    total: float = 0
+    largest: float = 0
+
+
+@contextmanager
+def peak_memory(servers: Sequence[int] = (), every: float = 0.05) -> Iterator[Peak]:
+    """Watches `servers`, their descendants and this process's. Watching costs some CPU time."""
+    peak, done = Peak(), threading.Event()
+
+    def sample() -> None:
+        roots = [psutil.Process(pid) for pid in servers]
+        while not done.wait(every):
+            sizes = []
+            families = (root.children(recursive=True) for root in [*roots, psutil.Process()])
+            for process in {*roots, *(child for family in families for child in family)}:
+                with suppress(psutil.Error):
+                    sizes.append(process.memory_info().rss / MIB)
+            peak.total, peak.largest = max(peak.total, sum(sizes)), max([peak.largest, *sizes])
+
+    watcher = threading.Thread(target=sample)
+    watcher.start()
+    try:
+        yield peak
+    finally:
+        done.set()
+        watcher.join()
+
+
+def steps(output: str) -> dict[str, float]:
+    """What a driver has printed."""
+    return {name: float(figure) for name, figure in map(str.split, output.splitlines())}
+
+
+def header(*cells: str) -> None:
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)

@@ -1,0 +1,67 @@
+"""Files and metadata."""
+
+from collections.abc import Callable
+
+from . import peers
+from .measure import busy_seconds, header, peak_memory, row, run, scratch, steps
+from .ours import DRIVER, HDFS, Cluster, ethernet_cluster, local_cluster
+
+LARGE_MIB = 2048
+FILES = 20_000
+METADATA = ("create", "stat", "list", "rename", "delete")
+HDFS_NAMES = {False: "HDFS as shipped", True: "HDFS with syncs and encryption"}
+
+Steps = dict[str, float]
+
+
+def show(name: str, amount: int, columns: tuple[str, ...], load: Callable[[], Steps], servers: list[int] | None = None) -> None:
+    """Prints `amount` a second for each step of a load."""
+    run(["sync"])
+    cpu = busy_seconds()
+    with peak_memory(servers or [], every=1) as peak:
+        seconds = load()
+    rates = (f"{amount / seconds[step]:,.0f}" if step in seconds else "" for step in columns)
+    row(name, *rates, f"{busy_seconds() - cpu:.0f}", f"{peak.total:.0f}")
+
+
+def large_files() -> None:
+    header("System", "Write MiB/s", "Read MiB/s", "Read, short cut", "CPU s", "Peak MiB")
+    columns, size = ("write", "read", "read-local"), str(LARGE_MIB)
+    with scratch() as folder:
+        floor = [DRIVER, "floor", size, folder]
+        show("The disk: three synced copies", LARGE_MIB, columns, lambda: steps(run(floor)))
+    with local_cluster() as cluster:
+        show("minihdfs", LARGE_MIB, columns, lambda: cluster.drive("large", size), cluster.pids())
+    with ethernet_cluster() as cluster:
+        show("minihdfs, 1,500-byte packets", LARGE_MIB, columns, lambda: cluster.drive("large", size))
+    for guarded, name in HDFS_NAMES.items():
+        with peers.apache_hdfs(guarded) as drive:
+            show(name, LARGE_MIB, columns, lambda: drive("large", "256", "large", size))
+
+
+def small_files() -> None:
+    columns, count, warm_up = ("write", "read", *METADATA), str(FILES), str(FILES // 5)
+    header("System", "Write 4 KB", "Read 4 KB", *METADATA, "CPU s", "Peak MiB")
+    with local_cluster() as cluster:
+
+        def ours() -> Steps:
+            return cluster.drive("metadata", count) | cluster.drive("small", count)
+
+        show("minihdfs", FILES, columns, ours, cluster.pids())
+    with peers.apache_hdfs(guarded=False) as drive:
+        loads = ["metadata", count, "metadata", count, "small", warm_up, "small", count]
+        show(HDFS_NAMES[False], FILES, columns, lambda: drive(*loads))
+    with peers.apache_hdfs(guarded=True) as drive:
+        show(HDFS_NAMES[True], FILES, columns, lambda: drive("small", warm_up, "small", count))
+    with peers.seaweedfs() as filer:
+        run([DRIVER, "filer", warm_up, filer])
+        show("SeaweedFS", FILES, columns, lambda: steps(run([DRIVER, "filer", count, filer])))
+
+
+def scale() -> None:
+    header("With 5 million files", "Seconds, or bytes")
+    with scratch() as folder:
+        cluster = Cluster(folder / "admin")
+        cluster.hdfs("admin", "init", "127.0.0.1:19020", folder / "namenode")
+        for name, figure in cluster.drive("scale", "5000000", HDFS, folder / "namenode").items():
+            row(name, f"{figure:.3f}")
