@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use minihdfs_client::{Client, Home};
-use minihdfs_proto::admin::{Fsck, GetReport, Health};
+use minihdfs_proto::admin::{ClusterReport, Fsck, GetReport, Health};
 
 use crate::terminal::{printable, say};
 
@@ -13,7 +13,7 @@ const MAX_UNDER_REPLICATED_SHOWN: usize = 20;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "The exit code is 1 if a block is missing or has no good copy.\n\nExample:\n  hdfs fsck /books"
+    after_help = "The exit code is 1 if a block is missing or has no good copy, or if DataNodes remember a newer NameNode.\n\nExample:\n  hdfs fsck /books"
 )]
 pub struct Arguments {
     #[arg(default_value = "/")]
@@ -22,8 +22,10 @@ pub struct Arguments {
     json: bool,
 }
 
-pub async fn run(home: &Home, Arguments { path, json }: Arguments) -> Result<ExitCode> {
-    let client = Client::connect(home).await?;
+type Ailing = Vec<(String, Health)>;
+
+/// The totals below `path`, the files that cannot be read, and some that lack a copy.
+pub async fn scan(client: &Client, path: &str) -> Result<(Health, Ailing, Ailing)> {
     let mut call = Fsck { path: client.resolve(path)?, after: Vec::new() };
     let (mut total, mut unreadable, mut thin) = (Health::default(), Vec::new(), Vec::new());
     loop {
@@ -39,7 +41,13 @@ pub async fn run(home: &Home, Arguments { path, json }: Arguments) -> Result<Exi
         let Some(next) = page.next else { break };
         call.after = next;
     }
-    let problems = client.namenodes().call(&GetReport).await?.problems;
+    Ok((total, unreadable, thin))
+}
+
+pub async fn run(home: &Home, Arguments { path, json }: Arguments) -> Result<ExitCode> {
+    let client = Client::connect(home).await?;
+    let (total, unreadable, thin) = scan(&client, &path).await?;
+    let ClusterReport { problems, is_in_doubt, .. } = client.namenodes().call(&GetReport).await?;
     client.close().await;
 
     if json {
@@ -55,7 +63,7 @@ pub async fn run(home: &Home, Arguments { path, json }: Arguments) -> Result<Exi
         say!("{} files, {} blocks: {}", total.files, total.blocks, ailments(&total))?;
         advice(&total).into_iter().chain(problems).try_for_each(|line| say!("{line}"))?;
     }
-    Ok(if unreadable.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if unreadable.is_empty() && !is_in_doubt { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn ailments(health: &Health) -> String {

@@ -86,9 +86,7 @@ pub fn manage(home: &Home, command: Command) -> Result<()> {
         )?,
         Command::List { json: false } => say!("{}", list(&call(home, ListJobs)?).trim_end())?,
         Command::Status { job, json: true } => say!("{}", handle(job)?.status()?.to_json())?,
-        Command::Status { job, json: false } => {
-            say!("{}", printable_lines(&handle(job)?.status()?.report()))?
-        }
+        Command::Status { job, json: false } => say!("{}", handle(job)?.status()?.report())?,
         Command::Wait { job, json } => drop(handle(job)?.attend(json)?),
         Command::Kill { job } => {
             let job = handle(job)?;

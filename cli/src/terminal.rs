@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
+pub use minihdfs_mapreduce::printable as printable_lines;
 use minihdfs_proto::Timestamp;
 
 /// Like `println!`, but a closed pipe is an error to return rather than a panic.
@@ -37,11 +38,6 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     } else {
         text.into()
     }
-}
-
-/// Like [`printable`], but line ends and tabs stay.
-pub fn printable_lines(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "?")
 }
 
 /// A size as Hadoop's shell prints it, such as `2.6 K`.

@@ -132,7 +132,8 @@ fn first_braces(pattern: &str) -> Option<Vec<usize>> {
 
 impl Client {
     /// All that matches `pattern`, in the order of their paths. If nothing does, the pattern is
-    /// tried as a plain path, so `a[1].txt` finds a file of that name.
+    /// tried as a plain path, so `a[1].txt` finds a file of that name. It is an error if it could
+    /// mean either.
     pub async fn glob(&self, pattern: &str) -> Result<Vec<Entry>> {
         if NamePattern::has_wildcard(pattern) || pattern.contains('{') {
             let alternatives = stream::iter(expand_braces(pattern)?);
@@ -143,6 +144,14 @@ impl Client {
             entries.sort_by(|a, b| a.path.cmp(&b.path));
             entries.dedup_by(|a, b| a.path == b.path);
             if !entries.is_empty() {
+                if let Ok(Some(named)) = self.entry(pattern).await
+                    && entries.iter().all(|entry| entry.path != named.path)
+                {
+                    return Err(Error::Invalid(format!(
+                        "`{pattern}' is a name, and as a pattern it matches `{}'; for the name, put \\ before each of []{{}}*?",
+                        entries[0].shown
+                    )));
+                }
                 return Ok(entries);
             }
         }

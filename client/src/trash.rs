@@ -4,11 +4,11 @@
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, civil};
+use minihdfs_proto::namenode::TRASH;
 use minihdfs_proto::{DfsPath, Error, Result, Timestamp};
 
 use crate::Client;
 
-const TRASH: &str = ".Trash";
 const CURRENT: &str = "Current";
 /// In UTC.
 const CHECKPOINT_FORMAT: &str = "%y%m%d%H%M%S";

@@ -53,7 +53,13 @@ pub fn start(
 
 pub async fn on_its_disk(node: Arc<DataNode>, block: BlockId, work: fn(&Store, BlockId)) {
     match node.store.volume_of(block) {
-        Ok(volume) => drop(node.on_disk(&volume, move |store| Ok(work(store, block))).await),
+        Ok(volume) => drop(
+            node.on_disk(&volume, move |store| {
+                work(store, block);
+                Ok(())
+            })
+            .await,
+        ),
         Err(_) => node.store.announce(ReplicaEvent::Gone(block)),
     }
 }

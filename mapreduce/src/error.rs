@@ -10,6 +10,8 @@ pub enum JobError {
     NestedFolder(String),
     #[error("the output `{0}' exists already; remove it, or choose another")]
     OutputExists(String),
+    #[error("the output would replace the input `{0}'; choose another")]
+    OutputHoldsInput(String),
     #[error("a job can have at most {limit} {what}")]
     TooLarge { what: &'static str, limit: usize },
     #[error(transparent)]

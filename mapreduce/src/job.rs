@@ -2,7 +2,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::input::InputFormat;
-use crate::output::Output;
+use crate::output::{Output, OutputFormat};
 use crate::{Datum, Emitter, Key, Result, Task, Values, View, partition_of_hash};
 
 /// Merges a value into another of the same key, so that less crosses the network. The engine calls it
@@ -20,6 +20,8 @@ pub trait Job: Serialize + DeserializeOwned + 'static {
     type Key: Key;
     /// What goes with each key.
     type Value: Datum;
+    /// How records are written to files.
+    type Output: OutputFormat;
 
     const COMBINE: Combine<Self::Value> = None;
 
@@ -52,7 +54,7 @@ pub trait Job: Serialize + DeserializeOwned + 'static {
         &mut self,
         _key: View<'_, Self::Key>,
         values: &mut Values<Self>,
-        out: &mut Output,
+        out: &mut Output<Self>,
     ) -> Result<()> {
         while let Some((key, value)) = values.next_with_key()? {
             out.write(key, value)?;
@@ -61,7 +63,7 @@ pub trait Job: Serialize + DeserializeOwned + 'static {
     }
 
     /// Runs after a reducer's last key, and may write more.
-    fn finish_reduce(&mut self, _out: &mut Output) -> Result<()> {
+    fn finish_reduce(&mut self, _out: &mut Output<Self>) -> Result<()> {
         Ok(())
     }
 

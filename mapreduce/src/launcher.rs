@@ -9,7 +9,7 @@ use clap::{Args, FromArgMatches};
 use minihdfs_client::{Home, Properties};
 use parking_lot::Mutex;
 
-use crate::progress::ProgressView;
+use crate::progress::{ProgressView, printable};
 use crate::properties::{ALL, REDUCERS};
 use crate::protocol::{JobState, JobStatus};
 use crate::{Job, JobHandle, Jobs, Plan, Result, Runner};
@@ -54,11 +54,17 @@ pub struct With<J: Args> {
 #[command(next_help_heading = "Options of every job")]
 struct Common {
     /// Set a property, such as mapreduce.task.io.sort.mb=200
-    #[arg(short = 'D', value_name = "NAME=VALUE")]
+    #[arg(short = 'D', alias = "jobconf", value_name = "NAME=VALUE")]
     definitions: Vec<String>,
     /// How many reducers, and so part files; 0 for none, `auto` to go by the input's size [default: 1]
     #[arg(long, value_name = "N")]
     reducers: Option<String>,
+    /// Files for each task's folder, separated by commas; `path#name` chooses the name there
+    #[arg(long, alias = "cacheFile", value_delimiter = ',', value_name = "FILES")]
+    files: Vec<String>,
+    /// Likewise, archives to unpack there
+    #[arg(long, alias = "cacheArchive", value_delimiter = ',', value_name = "ARCHIVES")]
+    archives: Vec<String>,
     /// Print the outcome as JSON on standard output
     #[arg(long)]
     json: bool,
@@ -66,7 +72,7 @@ struct Common {
     #[arg(long)]
     overwrite: bool,
     /// Print the job's id and return at once
-    #[arg(long, conflicts_with = "local")]
+    #[arg(long, alias = "background", conflicts_with = "local")]
     detach: bool,
     /// Run in this process on local files, with no cluster
     #[arg(long)]
@@ -91,6 +97,21 @@ impl Launcher {
         let command = A::augment_args(
             Common::augment_args(clap::Command::new(name.to_owned())).next_help_heading(None),
         );
+        let long_names: Vec<_> = command
+            .get_arguments()
+            .flat_map(|option| {
+                option.get_all_aliases().into_iter().flatten().chain(option.get_long())
+            })
+            .chain(["help"])
+            .map(|long| format!("-{long}"))
+            .collect();
+        // Hadoop's long options have one dash.
+        let arguments = arguments.into_iter().map(|word| match word.to_str() {
+            Some(option) if long_names.iter().any(|long| long == option) => {
+                format!("-{option}").into()
+            }
+            _ => word,
+        });
         let matches = command.no_binary_name(true).try_get_matches_from(arguments);
         let parsed = matches.and_then(|matches| {
             Ok((Common::from_arg_matches(&matches)?, A::from_arg_matches(&matches)?))
@@ -105,7 +126,11 @@ impl Launcher {
         match Self::new(common, is_bundled).and_then(|launcher| launch(&launcher, own)) {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => {
-                eprintln!("{}: {error:#}", name.rsplit([' ', '/']).next().unwrap_or(name));
+                eprintln!(
+                    "{}: {}",
+                    name.rsplit([' ', '/']).next().unwrap_or(name),
+                    printable(&format!("{error:#}"))
+                );
                 ExitCode::FAILURE
             }
         }
@@ -135,8 +160,7 @@ impl Launcher {
 
     /// Submits a job and, unless `--detach` was given, waits for it. It is an error if it fails.
     pub fn run<J: Job>(&self, plan: Plan<J>) -> Result<JobStatus> {
-        let job =
-            self.runner.submit(if self.common.overwrite { plan.overwrite(true) } else { plan })?;
+        let job = self.submit(if self.common.overwrite { plan.overwrite(true) } else { plan })?;
         if self.common.detach {
             let status = job.status()?;
             print(if self.common.json {
@@ -146,12 +170,46 @@ impl Launcher {
             });
             return Ok(status);
         }
-        *INTERRUPTIBLE.lock() = Some(job.clone());
-        // It fails if it is set already, by an earlier job or by the program itself.
-        let _ = ctrlc::set_handler(on_interrupt);
-        let status = job.attend(self.common.json);
-        INTERRUPTIBLE.lock().take();
-        status
+        interruptibly(&job, || job.attend(self.common.json))
+    }
+
+    /// The absolute path of `output`, or an error if [`run`](Self::run) would refuse it.
+    pub fn check_output(&self, output: &str) -> Result<String> {
+        Ok(self.runner.check_output(output, self.common.overwrite)?)
+    }
+
+    /// Runs a job whose output only a later job reads. Its success is not reported.
+    pub fn run_first<J: Job>(&self, plan: Plan<J>) -> Result<JobStatus> {
+        anyhow::ensure!(
+            !self.common.detach,
+            "this runs one job after another, so it cannot detach"
+        );
+        let job = self.submit(plan)?;
+        interruptibly(&job, || job.show_until_ended().and_then(require_success))
+    }
+
+    fn submit<J: Job>(&self, plan: Plan<J>) -> Result<JobHandle> {
+        let plan = self.common.files.iter().fold(plan, |plan, file| plan.file(file));
+        Ok(self.runner.submit(
+            self.common.archives.iter().fold(plan, |plan, archive| plan.archive(archive)),
+        )?)
+    }
+}
+
+fn interruptibly<T>(job: &JobHandle, wait: impl FnOnce() -> T) -> T {
+    *INTERRUPTIBLE.lock() = Some(job.clone());
+    // It fails if it is set already, by an earlier job or by the program itself.
+    let _ = ctrlc::set_handler(on_interrupt);
+    let outcome = wait();
+    INTERRUPTIBLE.lock().take();
+    outcome
+}
+
+fn require_success(status: JobStatus) -> Result<JobStatus> {
+    match status.state {
+        JobState::Succeeded => Ok(status),
+        JobState::Killed => anyhow::bail!("{} was killed", status.id),
+        _ => anyhow::bail!("{} failed: {}", status.id, status.failure.unwrap_or_default()),
     }
 }
 
@@ -159,19 +217,18 @@ impl JobHandle {
     /// Waits for the job while showing its progress, and then reports on it: on standard error, or as
     /// `json` on standard output. It is an error if the job did not succeed.
     pub fn attend(&self, json: bool) -> Result<JobStatus> {
-        let mut view = ProgressView::new();
-        let status = self.follow(Duration::from_millis(250), |status| view.show(status))?;
-        drop(view);
+        let status = self.show_until_ended()?;
         if json {
             print(status.to_json().to_string());
+        } else if status.state == JobState::Succeeded {
+            eprintln!("{}", status.report());
         }
-        match status.state {
-            JobState::Succeeded if json => {}
-            JobState::Succeeded => eprintln!("{}", status.report()),
-            JobState::Killed => anyhow::bail!("{} was killed", status.id),
-            _ => anyhow::bail!("{} failed: {}", status.id, status.failure.unwrap_or_default()),
-        }
-        Ok(status)
+        require_success(status)
+    }
+
+    fn show_until_ended(&self) -> Result<JobStatus> {
+        let mut view = ProgressView::new();
+        Ok(self.follow(Duration::from_millis(250), |status| view.show(status))?)
     }
 }
 

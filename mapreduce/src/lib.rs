@@ -14,13 +14,14 @@
 //!     type Input = TextInput;
 //!     type Key = u64;
 //!     type Value = u64;
+//!     type Output = TextOutput;
 //!     const COMBINE: Combine<u64> = Some(|sum, count| *sum += count);
 //!
 //!     fn map(&mut self, lines: Lines, out: &mut Emitter<Self>) -> Result<()> {
 //!         lines.iter().try_for_each(|line| out.emit(line.bytes.len() as u64, 1))
 //!     }
 //!
-//!     fn reduce(&mut self, length: u64, counts: &mut Values<Self>, out: &mut Output) -> Result<()> {
+//!     fn reduce(&mut self, length: u64, counts: &mut Values<Self>, out: &mut Output<Self>) -> Result<()> {
 //!         out.write(length, counts.owned().sum::<Result<u64>>()?)
 //!     }
 //! }
@@ -44,6 +45,7 @@ pub mod output;
 mod progress;
 pub mod properties;
 pub mod protocol;
+mod resources;
 mod runner;
 pub mod sequence;
 pub mod storage;
@@ -51,11 +53,12 @@ mod task;
 pub mod tasktracker;
 mod worker;
 
-pub use data::{Datum, Field, Key, Scratch, Then, View, partition_of_hash};
+pub use data::{Datum, Field, Key, Ordered, Scratch, Serde, Then, View, partition_of_hash};
 pub use engine::{Emitter, Values};
 pub use error::JobError;
 pub use job::{Combine, Job};
 pub use launcher::{Launcher, Paths, With, main};
+pub use progress::printable;
 pub use runner::{JobHandle, Plan, Runner};
 pub use task::{Counters, Task};
 pub use worker::Jobs;
@@ -68,7 +71,7 @@ pub mod prelude {
     pub use anyhow::{Context as _, bail};
 
     pub use crate::input::{Lines, TextInput, words};
-    pub use crate::output::Output;
+    pub use crate::output::{Output, OutputFormat, TextOutput};
     pub use crate::{Combine, Emitter, Job, Result, Task, Then, Values};
 }
 

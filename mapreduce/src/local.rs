@@ -1,20 +1,22 @@
 //! Running a job on threads of this process: the same tasks and the same commit, without trackers.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use minihdfs_proto::Timestamp;
 use parking_lot::{Condvar, Mutex};
 
-use crate::JobError;
 use crate::commit::Staging;
 use crate::engine::Gatherer;
 use crate::input::Split;
-use crate::protocol::{AttemptId, JobId, JobState, JobStatus, Submit, TaskId, TaskKind};
+use crate::protocol::{
+    Assignment, AttemptId, JobId, JobState, JobStatus, SideFile, Step, Submit, Success, TaskId,
+    TaskKind,
+};
 use crate::storage::LocalStorage;
-use crate::tasktracker::open_output;
-use crate::worker::{Engine, Workplace};
+use crate::tasktracker::{open_output, remove_folder};
+use crate::worker::{Engine, Kept, Workplace};
+use crate::{JobError, resources};
 
 pub struct LocalRun {
     status: Mutex<JobStatus>,
@@ -38,30 +40,62 @@ impl LocalRun {
         });
 
         let scratch = tempfile::Builder::new().prefix("minihdfs-job-").tempdir()?;
+        let mut side_files = Vec::new();
+        for (number, SideFile { name, resource }) in spec.side_files.iter().enumerate() {
+            let installed = scratch.path().join(number.to_string());
+            resources::install(resource.path.as_ref(), resource.archive, &installed)?;
+            side_files.push((name.clone(), installed));
+        }
         Staging::of(&spec, &LocalStorage).set_up()?;
+        let (spec, storage) = (Arc::new(spec), Arc::new(LocalStorage));
         let workplace = Workplace {
-            spec: Arc::new(spec),
+            spec,
             run: 0,
-            storage: Arc::new(LocalStorage),
+            storage,
             scratch: vec![scratch.path().to_owned()],
+            side_files,
         };
         let running = run.clone();
         std::thread::Builder::new().name("job".to_owned()).spawn(move || {
-            running.run(engine, &workplace, &maps);
-            drop(scratch);
+            running.run(engine, &workplace, maps);
+            remove_folder(&scratch.keep());
             running.end();
         })?;
         Ok(run)
     }
 
-    fn run(&self, engine: Engine, workplace: &Workplace, maps: &[Vec<Split>]) {
-        let mut files = self.run_phase(engine, workplace, TaskKind::Map, maps);
-        files.extend(self.run_phase(
-            engine,
-            workplace,
-            TaskKind::Reduce,
-            &vec![Vec::new(); workplace.spec.reducers as usize],
-        ));
+    fn run(&self, engine: Engine, workplace: &Workplace, maps: Vec<Vec<Split>>) {
+        let job = self.status.lock().id;
+        let assign = |task, splits| Assignment {
+            attempt: AttemptId { job, task, number: 0 },
+            splits: Arc::new(splits),
+            winners: Vec::new(),
+        };
+        let run_step = |step: Step, winners| {
+            if workplace.spec.has_steps {
+                self.run_task(
+                    engine,
+                    workplace,
+                    &Assignment { winners, ..assign(step.task(), Vec::new()) },
+                    &mut None,
+                );
+            }
+        };
+        let maps = (0..)
+            .zip(maps)
+            .map(|(index, splits)| assign(TaskId { kind: TaskKind::Map, index }, splits));
+        let reduces = (0..workplace.spec.reducers)
+            .map(|index| assign(TaskId { kind: TaskKind::Reduce, index }, Vec::new()));
+        run_step(Step::SetUp, Vec::new());
+        let files =
+            [self.run_phase(engine, workplace, maps), self.run_phase(engine, workplace, reduces)]
+                .concat();
+        if self.stopped.lock().is_none() {
+            run_step(Step::Commit, files.iter().map(|(winner, _)| *winner).collect());
+        }
+        if self.stopped.lock().is_some() {
+            run_step(Step::Abort, Vec::new());
+        }
         let staging = Staging::of(&workplace.spec, &LocalStorage);
         let mut stopped = self.stopped.lock();
         let committed = if stopped.is_none() { staging.commit(0, &files) } else { Ok(()) };
@@ -76,57 +110,70 @@ impl LocalRun {
         &self,
         engine: Engine,
         workplace: &Workplace,
-        kind: TaskKind,
-        tasks: &[Vec<Split>],
+        tasks: impl Iterator<Item = Assignment> + Send,
     ) -> Vec<(AttemptId, Vec<String>)> {
-        let job = self.status.lock().id;
-        let attempt = |kind, index| AttemptId { job, task: TaskId { kind, index }, number: 0 };
-        let (next, files) = (AtomicU32::new(0), Mutex::new(Vec::new()));
+        let (tasks, files) = (Mutex::new(tasks), Mutex::new(Vec::new()));
+        let next = || tasks.lock().next().filter(|_| self.stopped.lock().is_none());
         let work = || {
             let mut kept = None;
-            while let index = next.fetch_add(1, Relaxed)
-                && let Some(splits) =
-                    tasks.get(index as usize).filter(|_| self.stopped.lock().is_none())
-            {
-                let mut gather = |gatherer: &Gatherer| {
-                    (0..workplace.spec.maps).try_for_each(|map| {
-                        let output = open_output(
-                            &workplace.scratch,
-                            attempt(TaskKind::Map, map),
-                            workplace.spec.reducers,
-                        )?;
-                        gatherer.add_file(output.run(index)?)
-                    })
-                };
-                let id = attempt(kind, index);
-                match workplace
-                    .task(id, Arc::default())
-                    .and_then(|task| engine.run(task, splits, &mut kept, &mut gather))
-                {
-                    Ok(success) => {
-                        self.count_finished(kind, &success.counters);
-                        files.lock().push((id, success.product.files));
-                    }
-                    Err(error) => self.stop(
-                        JobState::Failed,
-                        Some(format!("task {} failed: {error:#}", id.task)),
-                    ),
-                }
+            while let Some(assignment) = next() {
+                let written = self.run_task(engine, workplace, &assignment, &mut kept);
+                files.lock().push((assignment.attempt, written));
             }
         };
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(tasks.len());
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
         std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
         files.into_inner()
     }
 
-    fn count_finished(&self, kind: TaskKind, counters: &crate::Counters) {
+    /// Returns the files that it wrote. If it fails, so does the job.
+    fn run_task(
+        &self,
+        engine: Engine,
+        workplace: &Workplace,
+        assignment: &Assignment,
+        kept: &mut Kept,
+    ) -> Vec<String> {
+        let id = assignment.attempt;
+        let mut gather = |gatherer: &Gatherer| {
+            (0..workplace.spec.maps).try_for_each(|index| {
+                let map = AttemptId { task: TaskId { kind: TaskKind::Map, index }, ..id };
+                gatherer.add_file(
+                    open_output(&workplace.scratch, map, workplace.spec.reducers)?
+                        .run(id.task.index)?,
+                )
+            })
+        };
+        match workplace
+            .task(id, Arc::default())
+            .and_then(|task| engine.run(task, assignment, kept, &mut gather))
+        {
+            Ok(success) => self.count_finished(id.task.kind, success),
+            Err(error) => {
+                self.stop(JobState::Failed, Some(format!("task {} failed: {error:#}", id.task)));
+                Vec::new()
+            }
+        }
+    }
+
+    fn count_finished(
+        &self,
+        kind: TaskKind,
+        Success { product, counters }: Success,
+    ) -> Vec<String> {
         let status = &mut *self.status.lock();
-        status.counters.add_all(counters, 1);
-        status.counters.add(["TOTAL_LAUNCHED_MAPS", "TOTAL_LAUNCHED_REDUCES"][kind as usize], 1);
-        let phase = if kind == TaskKind::Map { &mut status.maps } else { &mut status.reduces };
+        status.counters.add_all(&counters, 1);
+        status.skipped.extend(product.skipped);
+        let (phase, launched) = match kind {
+            TaskKind::Map => (&mut status.maps, "TOTAL_LAUNCHED_MAPS"),
+            TaskKind::Reduce => (&mut status.reduces, "TOTAL_LAUNCHED_REDUCES"),
+            TaskKind::Step => return product.files,
+        };
+        status.counters.add(launched, 1);
         phase.finished += 1;
         phase.done = phase.finished as f32 / phase.total as f32;
         phase.finished_after = (phase.finished == phase.total).then(|| self.started.elapsed());
+        product.files
     }
 
     pub fn stop(&self, state: JobState, failure: Option<String>) {

@@ -80,6 +80,11 @@ fn new_bars() -> (MultiProgress, [ProgressBar; 2]) {
     (all, bars)
 }
 
+/// Replaces the characters in a task's words that a terminal would obey instead of show.
+pub fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "?")
+}
+
 fn percent(phase: PhaseStatus) -> u32 {
     (phase.done * 100.0) as u32
 }
@@ -116,6 +121,8 @@ impl JobStatus {
             }
         }
         lines.extend(self.counters.iter().map(|(name, count)| format!("  {name:<30} {count:>15}")));
+        lines.extend(self.task_statuses.iter().map(|(task, status)| format!("  {task}: {status}")));
+        lines.extend(self.skipped.iter().map(|what| format!("  Skipped {what}")));
         if self.state == JobState::Succeeded && self.maps.total == 0 {
             lines.push("  The input has no files, so the output is empty. Names that start with _ or . are skipped.".to_owned());
         }
@@ -125,7 +132,7 @@ impl JobStatus {
         if self.reduces.total == 1 && self.counters.get("REDUCE_SHUFFLE_BYTES") > 1 << 30 {
             lines.push("  One reducer did all the reducing. Try --reducers auto.".to_owned());
         }
-        lines.join("\n")
+        printable(&lines.join("\n"))
     }
 
     /// The same for programs.
@@ -142,6 +149,7 @@ impl JobStatus {
             "maps": phase(self.maps),
             "reduces": phase(self.reduces),
             "failure": self.failure,
+            "skipped": self.skipped,
             "counters": self.counters,
         })
     }

@@ -23,6 +23,15 @@ properties! {
     MAX_SPLIT = "mapreduce.input.fileinputformat.split.maxsize", "mapred.max.split.size";
     DELIMITER = "textinputformat.record.delimiter";
     MAX_LINE = "mapreduce.input.linerecordreader.line.maxlength", "mapred.linerecordreader.maxlength";
+    SKIP_UNREADABLE = "mapreduce.input.skip.unreadable";
+    KEY_VALUE_SEPARATOR = "mapreduce.input.keyvaluelinerecordreader.key.value.separator", "key.value.separator.in.input.line";
+    LINES_PER_MAP = "mapreduce.input.lineinputformat.linespermap", "mapred.line.input.format.linespermap";
+    RECORD_LENGTH = "fixedlengthinputformat.record.length";
+    COMPRESS_OUTPUT = "mapreduce.output.fileoutputformat.compress", "mapred.output.compress";
+    OUTPUT_CODEC = "mapreduce.output.fileoutputformat.compress.codec", "mapred.output.compression.codec";
+    OUTPUT_COMPRESSION_TYPE = "mapreduce.output.fileoutputformat.compress.type", "mapred.output.compression.type";
+    LAZY_OUTPUT = "mapreduce.output.lazy";
+    MAPS = "mapreduce.job.maps", "mapred.map.tasks";
     SEPARATOR = "mapreduce.output.textoutputformat.separator", "mapred.textoutputformat.separator";
     SORT_MB = "mapreduce.task.io.sort.mb", "io.sort.mb";
     SPILL_PERCENT = "mapreduce.map.sort.spill.percent", "io.sort.spill.percent";
@@ -42,6 +51,24 @@ properties! {
     MAP_SPECULATIVE = "mapreduce.map.speculative", "mapred.map.tasks.speculative.execution";
     REDUCE_SPECULATIVE = "mapreduce.reduce.speculative", "mapred.reduce.tasks.speculative.execution";
     TIMEOUT_MS = "mapreduce.task.timeout", "mapred.task.timeout";
+
+    INPUT_FORMAT = "mapred.input.format.class";
+    OUTPUT_FORMAT = "mapred.output.format.class";
+    PARTITIONER = "mapred.partitioner.class";
+    PARTITIONER_OPTIONS = "mapreduce.partition.keypartitioner.options", "mapred.text.key.partitioner.options";
+    COMPARATOR = "mapreduce.job.output.key.comparator.class", "mapred.output.key.comparator.class";
+    COMPARATOR_OPTIONS = "mapreduce.partition.keycomparator.options", "mapred.text.key.comparator.options";
+    KEY_FIELD_SEPARATOR = "mapreduce.map.output.key.field.separator", "map.output.key.field.separator";
+    IGNORE_KEY = "stream.map.input.ignoreKey";
+    MAP_INPUT_SEPARATOR = "stream.map.input.field.separator";
+    MAP_OUTPUT_SEPARATOR = "stream.map.output.field.separator";
+    MAP_KEY_FIELDS = "stream.num.map.output.key.fields";
+    REDUCE_INPUT_SEPARATOR = "stream.reduce.input.field.separator";
+    REDUCE_OUTPUT_SEPARATOR = "stream.reduce.output.field.separator";
+    REDUCE_KEY_FIELDS = "stream.num.reduce.output.key.fields", "stream.num.reduce.output.fields";
+    EXIT_IS_FAILURE = "stream.non.zero.exit.is.failure";
+    REPORTER_PREFIX = "stream.stderr.reporter.prefix";
+    TRUNCATE_ENVIRONMENT = "stream.jobconf.truncate.limit";
 }
 
 const MIB: u64 = 1 << 20;

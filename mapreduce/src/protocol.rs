@@ -61,11 +61,34 @@ impl FromStr for JobId {
     }
 }
 
-/// As a number, the index into pairs that have one value for maps and one for reducers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum TaskKind {
     Map,
     Reduce,
+    /// One of an output format's steps for the whole job. The index is a [`Step`].
+    Step,
+}
+
+impl TaskKind {
+    /// The index into pairs that have one value for maps and one for reducers. A step counts as a map.
+    pub(crate) fn slot(self) -> usize {
+        usize::from(self == Self::Reduce)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    SetUp,
+    Commit,
+    Abort,
+}
+
+impl Step {
+    pub(crate) const ALL: [Step; 3] = [Step::SetUp, Step::Commit, Step::Abort];
+
+    pub(crate) fn task(self) -> TaskId {
+        TaskId { kind: TaskKind::Step, index: self as u32 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -76,7 +99,7 @@ pub struct TaskId {
 
 impl fmt::Display for TaskId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}_{:06}", if self.kind == TaskKind::Map { 'm' } else { 'r' }, self.index)
+        write!(f, "{}_{:06}", ['m', 'r', 's'][self.kind as usize], self.index)
     }
 }
 
@@ -98,6 +121,9 @@ impl fmt::Display for AttemptId {
 pub struct JobSpec {
     pub name: String,
     pub program: Program,
+    pub side_files: Vec<SideFile>,
+    /// Whether its output format has steps for the whole job.
+    pub has_steps: bool,
     /// Which of the program's [`Job`](crate::Job) types to run, and its serialized value.
     pub job_type: String,
     pub job: Vec<u8>,
@@ -114,8 +140,33 @@ pub struct JobSpec {
 pub enum Program {
     /// Each node's own `hdfs`.
     Bundled,
-    /// An executable in the file system, named by its hash.
-    Stored { path: String, platform: String },
+    Stored {
+        executable: Resource,
+        platform: String,
+    },
+}
+
+/// A file that nodes fetch once, and keep by its hash.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Resource {
+    pub path: String,
+    pub hash: [u8; 32],
+    /// If it is to be unpacked.
+    pub archive: Option<ArchiveKind>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum ArchiveKind {
+    Zip,
+    Tar,
+    TarGzip,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SideFile {
+    /// Of its link in a task's folder.
+    pub name: String,
+    pub resource: Resource,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -180,6 +231,10 @@ pub struct JobStatus {
     pub waiting_for: Option<String>,
     /// A reducer that got far more than the others, and how many times the mean.
     pub heavy_partition: Option<(u32, f64)>,
+    /// What some of the running tasks have said that they are doing.
+    pub task_statuses: Vec<(TaskId, String)>,
+    /// The first of the inputs that were skipped as unreadable.
+    pub skipped: Vec<String>,
 }
 
 impl JobStatus {
@@ -205,6 +260,8 @@ impl JobStatus {
             failure: None,
             waiting_for: None,
             heavy_partition: None,
+            task_statuses: Vec::new(),
+            skipped: Vec::new(),
         }
     }
 }
@@ -262,8 +319,10 @@ pub struct JobLaunch {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Assignment {
     pub attempt: AttemptId,
-    /// None for a reducer.
+    /// For a map.
     pub splits: Arc<Vec<Split>>,
+    /// For the commit step, the attempts that count.
+    pub winners: Vec<AttemptId>,
 }
 
 /// Safe to repeat.
@@ -275,12 +334,14 @@ pub struct ReportAttempts {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum AttemptEvent {
-    Progress(f32),
+    Progress(Progress),
     Ended { outcome: Result<Success, String>, log: String },
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
+    /// What the job's own code has said of it.
+    pub status: String,
     /// From 0 to 1.
     pub done: f32,
     /// Grows for as long as the task is at work.
@@ -299,6 +360,18 @@ pub struct Product {
     pub files: Vec<String>,
     /// Of a map's output for the reducers.
     pub digest: u64,
+    /// The input that it could not read and was told to skip, each with the cause.
+    pub skipped: Vec<String>,
+}
+
+impl Product {
+    /// A counter has the full number.
+    pub(crate) const MAX_SKIPPED: usize = 100;
+
+    pub(crate) fn note_skipped(&mut self, mut what: String) {
+        what.truncate(what.floor_char_boundary(500));
+        self.skipped.extend((self.skipped.len() < Self::MAX_SKIPPED).then_some(what));
+    }
 }
 
 /// The map outputs that have been announced from number `from` on, and the next number.

@@ -3,24 +3,24 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use minihdfs_client::{Client, CreateOptions, Home, Properties};
+use minihdfs_client::{Client, Home, Properties};
 use minihdfs_proto::rpc::{Call, spawn_runtime};
 use minihdfs_proto::{Error, Remedy, codec};
 
 use crate::input::{InputFormat, SplitPlanner, list_files, pack};
 use crate::local::LocalRun;
-use crate::properties::{JOB_NAME, RECURSIVE, REDUCERS, Tuning};
+use crate::output::OutputFormat;
+use crate::properties::{JOB_NAME, REDUCERS, Tuning};
 use crate::protocol::{
     JobId, JobSpec, JobState, JobStatus, KillJob, Program, Submit, WatchJob, platform,
 };
 use crate::storage::{ClusterStorage, FileInfo, LocalStorage, Storage};
 use crate::worker::Engine;
-use crate::{Job, JobError};
+use crate::{Job, JobError, resources};
 
 pub(crate) const MAX_REDUCERS: u32 = 100_000;
 /// What one reducer gets when their number is left to the engine.
 const BYTES_PER_REDUCER: u64 = 256 << 20;
-const PROGRAM_REPLICATION: u8 = 10;
 
 /// A job with its input, output and properties, ready to be submitted.
 pub struct Plan<J> {
@@ -29,6 +29,8 @@ pub struct Plan<J> {
     output: String,
     properties: Properties,
     overwrite: bool,
+    /// Each with whether it is an archive.
+    side_files: Vec<(String, bool)>,
 }
 
 impl<J: Job> Plan<J> {
@@ -45,6 +47,7 @@ impl<J: Job> Plan<J> {
             output: output.into(),
             properties: Properties::default(),
             overwrite: false,
+            side_files: Vec::new(),
         }
     }
 
@@ -55,6 +58,19 @@ impl<J: Job> Plan<J> {
 
     pub fn property(mut self, name: &str, value: impl ToString) -> Self {
         self.properties.set(name, value);
+        self
+    }
+
+    /// Gives each task a link to a file, in [`Task::folder`](crate::Task::folder). `source` is a local
+    /// path or starts with `hdfs:///`, and may end with `#NAME` to name the link.
+    pub fn file(mut self, source: &str) -> Self {
+        self.side_files.push((source.to_owned(), false));
+        self
+    }
+
+    /// Like [`file`](Self::file), for a `.zip`, `.jar`, `.tar`, `.tar.gz` or `.tgz`, which is unpacked.
+    pub fn archive(mut self, source: &str) -> Self {
+        self.side_files.push((source.to_owned(), true));
         self
     }
 
@@ -78,7 +94,7 @@ impl Runner {
     /// start with [`Jobs::serve`](crate::Jobs::serve).
     pub fn cluster(home: &Home) -> Result<Self, JobError> {
         let client = spawn_runtime("client")?.block_on(Client::connect(home))?;
-        let storage = Arc::new(ClusterStorage(client.clone()));
+        let storage = Arc::new(ClusterStorage::new(client.clone()));
         Ok(Self {
             storage,
             client: Some(client),
@@ -117,27 +133,23 @@ impl Runner {
     }
 
     /// The files that `inputs` stand for.
-    pub fn input_files(
-        &self,
-        inputs: &[String],
-        properties: &Properties,
-    ) -> Result<Vec<FileInfo>, JobError> {
-        list_files(self.storage(), inputs, properties.flag(RECURSIVE)?.unwrap_or(false))
+    pub fn input_files(&self, inputs: &[String]) -> Result<Vec<FileInfo>, JobError> {
+        list_files(self.storage(), inputs, &self.properties)
     }
 
     /// Checks the input and the output, and starts the job.
     pub fn submit<J: Job>(&self, plan: Plan<J>) -> Result<JobHandle, JobError> {
         let (storage, properties) = (self.storage(), merged(&self.properties, &plan.properties));
         Tuning::from(&properties)?;
+        J::Output::check(&properties)?;
         self.client.iter().try_for_each(|client| client.with_properties(&properties).map(drop))?;
-        let output = storage.absolute(&plan.output)?;
-        if storage
-            .stat(&output)?
-            .is_some_and(|existing| !plan.overwrite || existing.name().is_empty())
+        let output = self.check_output(&plan.output, plan.overwrite)?;
+        let files = list_files(storage, &plan.inputs, &properties)?;
+        if let Some(file) =
+            files.iter().find(|file| std::path::Path::new(&file.path).starts_with(&output))
         {
-            return Err(JobError::OutputExists(output));
+            return Err(JobError::OutputHoldsInput(file.path.clone()));
         }
-        let files = self.input_files(&plan.inputs, &properties)?;
         let mut maps = pack(J::Input::splits(&SplitPlanner {
             storage,
             properties: &properties,
@@ -148,15 +160,15 @@ impl Runner {
         });
 
         let engine = Engine::of::<J>();
-        let mut job = Vec::new();
-        codec::encode_into(&plan.job, &mut job)?;
         let short_name = engine.job_type.rsplit("::").next().unwrap_or_default();
         let spec = JobSpec {
             name: properties.text(JOB_NAME).unwrap_or(short_name).to_owned(),
             reducers: reducer_count(&properties, &files)?,
             program: self.program()?,
             job_type: engine.job_type.to_owned(),
-            job,
+            job: codec::try_encode(&plan.job)?,
+            side_files: resources::side_files(self.client.as_ref(), &plan.side_files)?,
+            has_steps: J::Output::HAS_STEPS,
             properties,
             maps: maps.len() as u32,
             output,
@@ -170,28 +182,37 @@ impl Runner {
         }))
     }
 
-    /// Stores this executable in the user's home folder, unless it is there already.
+    pub(crate) fn check_output(&self, output: &str, overwrite: bool) -> Result<String, JobError> {
+        let output = self.storage.absolute(output)?;
+        if self
+            .storage
+            .stat(&output)?
+            .is_some_and(|existing| !overwrite || existing.name().is_empty())
+        {
+            return Err(JobError::OutputExists(output));
+        }
+        Ok(output)
+    }
+
+    /// What `--reducers auto` gives.
+    pub fn reducers_by_size(files: &[FileInfo]) -> u32 {
+        files.iter().map(|file| file.length).sum::<u64>().div_ceil(BYTES_PER_REDUCER).clamp(1, 1000)
+            as u32
+    }
+
     fn program(&self) -> Result<Program, JobError> {
         let Some(client) = self.client.as_ref().filter(|_| !self.is_bundled) else {
             return Ok(Program::Bundled);
         };
-        let bytes = std::fs::read(minihdfs_proto::sys::own_executable()?)?;
-        let path = client.resolve(format!(".programs/{}", blake3::hash(&bytes)))?.to_string();
-        let store = async {
-            let options = CreateOptions {
-                replication: PROGRAM_REPLICATION,
-                mode: 0o600,
-                parents: true,
-                ..Default::default()
-            };
-            let mut file = client.create_with(&path, options).await?;
-            file.write_bytes(bytes.into()).await?;
-            file.close().await
-        };
-        match client.namenodes().endpoint().runtime().block_on(store) {
-            Ok(()) | Err(Error::Exists(_)) => Ok(Program::Stored { path, platform: platform() }),
-            Err(error) => Err(error.into()),
-        }
+        Ok(Program::Stored {
+            executable: resources::store(client, &minihdfs_proto::sys::own_executable()?, None)?,
+            platform: platform(),
+        })
+    }
+
+    /// How many reducers a job over `files` gets, unless its plan says otherwise.
+    pub fn reducers_for(&self, files: &[FileInfo]) -> Result<u32, JobError> {
+        Ok(reducer_count(&self.properties, files)?)
     }
 
     /// The handle of a job that was submitted to this cluster earlier.
@@ -210,8 +231,7 @@ fn merged(defaults: &Properties, overrides: &Properties) -> Properties {
 
 fn reducer_count(properties: &Properties, files: &[FileInfo]) -> Result<u32, Error> {
     if properties.text(REDUCERS).is_some_and(|count| count.eq_ignore_ascii_case("auto")) {
-        let bytes: u64 = files.iter().map(|file| file.length).sum();
-        return Ok(bytes.div_ceil(BYTES_PER_REDUCER).clamp(1, 1000) as u32);
+        return Ok(Runner::reducers_by_size(files));
     }
     Ok(properties.number(REDUCERS, 0..=MAX_REDUCERS.into())?.unwrap_or(1) as u32)
 }

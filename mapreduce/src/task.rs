@@ -5,20 +5,25 @@ use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use anyhow::Context;
 use minihdfs_client::Properties;
 use minihdfs_proto::{Name, codec};
 use parking_lot::Mutex;
+use rand::seq::IteratorRandom;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 
 use crate::Result;
 use crate::input::Split;
 use crate::properties::Tuning;
-use crate::protocol::{AttemptId, JobSpec, Progress};
+use crate::protocol::{AttemptId, JobSpec, Product, Progress};
 use crate::storage::Storage;
 
 const MAX_COUNTERS: usize = 1000;
-const MAX_NAME_BYTES: usize = 256;
+const MAX_NAME_BYTES: usize = 128;
+/// Or a tenth of the disk, if that is less.
+const KEPT_FOR_REPLICAS: u64 = 4 << 30;
 
 /// Counts by name. Built-in ones have Hadoop's names; a job's own are `group.name`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +62,10 @@ pub struct Task {
     pub(crate) output_prefix: String,
     /// Local folders for spills, one on each disk.
     pub(crate) scratch: Vec<PathBuf>,
+    /// The side files by their names, and where they are on this node.
+    pub(crate) side_files: Vec<(String, PathBuf)>,
+    pub(crate) folder: Mutex<Option<TempDir>>,
+    pub(crate) product: Mutex<Product>,
     pub(crate) split: Mutex<Option<Split>>,
     pub(crate) counters: Mutex<Counters>,
     pub(crate) progress: Arc<Mutex<Progress>>,
@@ -84,6 +93,32 @@ impl Task {
     /// The file system that the job runs on, with the submitter's rights.
     pub fn storage(&self) -> &dyn Storage {
         &*self.storage
+    }
+
+    /// A folder of this attempt's own, in which each side file has a link. On a cluster, a job that
+    /// has side files runs with it as its current folder.
+    pub fn folder(&self) -> Result<PathBuf> {
+        let mut folder = self.folder.lock();
+        if let Some(folder) = &*folder {
+            return Ok(folder.path().to_owned());
+        }
+        let made = TempDir::with_prefix_in("task-", self.any_scratch()?)?;
+        self.side_files.iter().try_for_each(|(name, file)| {
+            std::os::unix::fs::symlink(file, made.path().join(name))
+        })?;
+        Ok(folder.insert(made).path().to_owned())
+    }
+
+    /// The folder that the job's output will be.
+    pub fn output(&self) -> &str {
+        &self.spec.output
+    }
+
+    /// Says what the task is doing, for `hdfs job status`.
+    pub fn set_status(&self, status: &str) {
+        let mut progress = self.progress.lock();
+        progress.steps += 1;
+        progress.status = status[..status.floor_char_boundary(MAX_NAME_BYTES)].to_owned();
     }
 
     /// Adds to a counter, whose name should have the form `group.name`.
@@ -120,8 +155,18 @@ impl Task {
         Ok(codec::decode(&self.spec.job)?)
     }
 
-    pub(crate) fn any_scratch(&self) -> &Path {
-        &self.scratch[rand::random_range(0..self.scratch.len())]
+    /// One of the scratch folders, by chance, whose disk would still have room for replicas.
+    pub(crate) fn any_scratch(&self) -> Result<&Path> {
+        let has_room = |folder: &&PathBuf| {
+            rustix::fs::statvfs(*folder).is_ok_and(|disk| {
+                disk.f_bavail * disk.f_frsize
+                    > KEPT_FOR_REPLICAS.min(disk.f_blocks * disk.f_frsize / 10)
+            })
+        };
+        let chosen = self.scratch.iter().filter(has_room).choose(&mut rand::rng());
+        chosen
+            .map(PathBuf::as_path)
+            .with_context(|| format!("there is no room for scratch files in {:?}", self.scratch))
     }
 }
 

@@ -3,6 +3,7 @@
 //!
 //! Faults never take a block's last good replica. So if one is ever without any, the NameNode
 //! deleted too much or sealed too long. Set `SEED` to replay or to try other seeds.
+#![cfg(test)]
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;

@@ -65,6 +65,8 @@ pub struct ClusterReport {
     /// Blocks that are waiting for a copy, or being copied.
     pub repairing: u64,
     pub nodes: Vec<NodeReport>,
+    /// DataNodes remember another history than the NameNode's.
+    pub is_in_doubt: bool,
     /// What is wrong, each with its remedy.
     pub problems: Vec<String>,
 }

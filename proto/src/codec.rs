@@ -12,18 +12,13 @@ const CONFIG: Configuration<LittleEndian, Varint, Limit<MAX_DECODED_BYTES>> =
 
 /// Encodes one of our own types, none of which can fail to serialize.
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    encode_into(value, &mut bytes).expect("our types have an infallible Serialize");
-    bytes
+    try_encode(value).expect("our types have an infallible Serialize")
 }
 
-/// Appends the encoding of a value that may come from a user's `Serialize`.
-#[inline]
-pub fn encode_into<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result<()> {
-    match bincode::serde::encode_into_std_write(value, bytes, CONFIG) {
-        Ok(_) => Ok(()),
-        Err(error) => Err(Error::Invalid(format!("cannot encode a value: {error}"))),
-    }
+/// Encodes a value that may come from a user's `Serialize`.
+pub fn try_encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
+    bincode::serde::encode_to_vec(value, CONFIG)
+        .map_err(|error| Error::Invalid(format!("cannot encode a value: {error}")))
 }
 
 /// Decodes a value that fills `bytes` exactly.

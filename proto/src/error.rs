@@ -27,7 +27,9 @@ pub enum Error {
     Invalid(String),
     #[error("`{folder}': the quota of {limit} would be exceeded; delete files or ask for more")]
     QuotaExceeded { folder: DfsPath, limit: String },
-    #[error("`{path}' is being written by {holder}; try again once it is closed")]
+    #[error(
+        "`{path}' is being written by {holder}; try again once it is closed, or its writer has been gone for some seconds"
+    )]
     LeaseHeld { path: DfsPath, holder: Name },
     #[error("the file was deleted, replaced or taken over while it was being written")]
     LeaseLost,

@@ -10,6 +10,8 @@ use crate::security::{BlockToken, Credentials};
 use crate::{BlockId, ClientId, DfsPath, FileId, LeaseId, Name, Timestamp, calls};
 
 pub const DEFAULT_BLOCK_SIZE: u64 = 64 << 20;
+/// The folder in each home that holds what its user has removed.
+pub const TRASH: &str = ".Trash";
 pub const BLOCK_SIZES: RangeInclusive<u64> = 512..=2 << 30;
 pub const DEFAULT_REPLICATION: u8 = 3;
 pub const REPLICATIONS: RangeInclusive<u8> = 1..=32;

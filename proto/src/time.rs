@@ -60,7 +60,7 @@ impl Clock {
 
 /// A duration in a configuration file, such as `"30s"` or `"1h 30m"`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "jiff::SignedDuration")]
+#[serde(try_from = "jiff::Span")]
 pub struct Interval(pub Duration);
 
 impl Interval {
@@ -69,10 +69,10 @@ impl Interval {
     }
 }
 
-impl TryFrom<jiff::SignedDuration> for Interval {
+impl TryFrom<jiff::Span> for Interval {
     type Error = jiff::Error;
 
-    fn try_from(duration: jiff::SignedDuration) -> Result<Self, jiff::Error> {
-        duration.try_into().map(Self)
+    fn try_from(span: jiff::Span) -> Result<Self, jiff::Error> {
+        span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())?.try_into().map(Self)
     }
 }

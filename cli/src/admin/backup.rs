@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use minihdfs_client::{Client, Home};
-use minihdfs_proto::admin::fetch_backup;
+use minihdfs_proto::admin::{GetReport, fetch_backup};
 use minihdfs_proto::durable;
 use minihdfs_proto::security::{Authority, Credentials, Identity, Role};
 
@@ -13,7 +13,9 @@ use crate::cluster::LocalCluster;
 const CHECKPOINT: &str = "checkpoint";
 
 pub const RESTORE_HELP: &str = "\
-Changes made after the backup are lost. Up to three DataNodes keep a recent checkpoint in the file
+Changes made after the backup are lost. It holds no file's bytes, so a file that has since been
+deleted, replaced, truncated or appended to may be unreadable. Users and nodes that were revoked
+since must be revoked again. Up to three DataNodes keep a recent checkpoint in the file
 `namenode-checkpoint` in their folders; use the newest. What the NameNode's folder held is moved
 aside, not deleted.
 
@@ -21,14 +23,32 @@ Example:
   hdfs cluster stop
   hdfs admin restore ./backup
   hdfs cluster start
-  hdfs fsck && hdfs admin confirm-history";
+  hdfs fsck                    # read what it says
+  hdfs admin confirm-history";
 
 pub async fn save(client: &Client, folder: &Path) -> Result<()> {
     let is_namenode = folder.join(Credentials::FILE).exists();
     ensure!(!is_namenode, "{} is a node's or a user's folder; choose another", folder.display());
     durable::create_folder(folder)?;
-    let authority = fetch_backup(client.namenodes(), &folder.join(CHECKPOINT)).await?;
-    Authority::from_pem(&authority.context("the NameNode sent no authority")?)?.save(folder)?;
+    let is_in_doubt = client.namenodes().call(&GetReport).await?.is_in_doubt;
+    ensure!(
+        !is_in_doubt,
+        "DataNodes remember a newer NameNode, so this state is not saved; see `hdfs fsck`"
+    );
+    let (fresh, checkpoint) = (folder.join("checkpoint.new"), folder.join(CHECKPOINT));
+    let pem = fetch_backup(client.namenodes(), &fresh)
+        .await?
+        .context("the NameNode sent no authority")?;
+    if folder.join(Authority::FILE).exists() && Authority::load(folder)?.to_pem() != pem {
+        std::fs::remove_file(fresh)?;
+        bail!("{} holds the backup of another cluster; choose another folder", folder.display());
+    }
+    Authority::from_pem(&pem)?.save(folder)?;
+    if checkpoint.exists() {
+        std::fs::rename(&checkpoint, folder.join("checkpoint.previous"))?;
+    }
+    std::fs::rename(fresh, checkpoint)?;
+    durable::sync_folder(folder)?;
     eprintln!(
         "The backup is in {}. Keep it secret: it holds the key to the whole cluster.",
         folder.display()
@@ -55,6 +75,12 @@ pub fn restore(home: &Home, backup: &Path, folder: Option<PathBuf>) -> Result<()
         earlier.as_ref().is_none_or(|credentials| kept.is_none() || authority.issued(credentials));
     ensure!(is_same_cluster, "the backup is of another cluster than {}", folder.display());
 
+    ensure!(
+        !backup.join("journal").exists(),
+        "{} holds a journal, which a restore would leave out. Move `journal` and `checkpoint` into {} by hand, or name the checkpoint file to restore that alone",
+        backup.display(),
+        folder.display()
+    );
     let checkpoint = if backup.is_dir() { backup.join(CHECKPOINT) } else { backup.to_owned() };
     if let Some(aside) = minihdfs_namenode::restore(&folder, &checkpoint)? {
         eprintln!("The NameNode's earlier state is in {}.", aside.display());
@@ -72,7 +98,7 @@ pub fn restore(home: &Home, backup: &Path, folder: Option<PathBuf>) -> Result<()
         );
     }
     eprintln!(
-        "Start the NameNode, check with `hdfs fsck`, and then run `hdfs admin confirm-history`."
+        "Start the NameNode, check with `hdfs fsck`, revoke again whoever was revoked since the backup, and then run `hdfs admin confirm-history`."
     );
     Ok(())
 }

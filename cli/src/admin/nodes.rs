@@ -91,6 +91,14 @@ pub async fn remove(home: &Home, name: Name, force: bool) -> Result<()> {
         is_dispensable || !node.is_live || force,
         "blocks may depend on {name}; first run `hdfs admin decommission {name}`, or add --force"
     );
+    if !is_dispensable
+        && !force
+        && let [(path, _), ..] = &crate::fsck::scan(&client, "/").await?.1[..]
+    {
+        bail!(
+            "{name} may hold the only copy of `{path}' and more (see `hdfs fsck`); start it again or, if it is lost, add --force"
+        );
+    }
     administer(&client, AdminEdit::Revoke(Principal::Node(name.clone()))).await?;
 
     // A local cluster would otherwise try to start it again. The name keeps its number taken.
@@ -102,7 +110,10 @@ pub async fn remove(home: &Home, name: Name, force: bool) -> Result<()> {
         let aside = local.folder.with_extension("removed");
         cluster::stop(std::slice::from_ref(&local)).await?;
         std::fs::rename(&local.folder, &aside)?;
-        eprintln!("Its files are in {}, and can be deleted.", aside.display());
+        eprintln!(
+            "Its files are in {}. They can be deleted if `hdfs fsck` finds nothing missing.",
+            aside.display()
+        );
     }
     Ok(())
 }

@@ -62,6 +62,9 @@ impl Arguments {
         for word in words {
             match word.as_str() {
                 "--json" if is_flag("-json") => parsed.flags.push(("-json".to_owned(), None)),
+                "-skipTrash" | "-safely" if is_flag(&word[1..]) => {
+                    return Err(usage(format!("{word} must come before the paths")));
+                }
                 _ => parsed.words.push(word),
             }
         }

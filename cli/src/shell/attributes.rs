@@ -73,11 +73,14 @@ async fn set_owner(shell: &Shell, arguments: &Arguments, user: &str, group: &str
 }
 
 pub async fn setrep(shell: &Shell, arguments: &Arguments) -> Result<()> {
-    let replication: u8 = arguments.words[0]
-        .parse()
-        .ok()
-        .filter(|&count| count > 0)
-        .ok_or_else(|| usage("replication must be >= 1"))?;
+    let replication: u8 =
+        arguments.words[0].parse().ok().filter(|&count| count > 0).ok_or_else(|| {
+            usage(if arguments.words[0].parse::<u64>().is_ok_and(|count| count > 0) {
+                "replication must be <= 32"
+            } else {
+                "replication must be >= 1"
+            })
+        })?;
     let changed = RefCell::new(Vec::new());
     let set = async |entry: &Entry| {
         if !entry.status.is_folder {

@@ -1,6 +1,7 @@
 //! `put`, `get`, `cp` and their kin: one walk over the sources, many files at a time.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fs::File;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -8,6 +9,7 @@ use futures::{TryStreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use minihdfs_client::{Attribute, CreateOptions, DfsPath, Error, FileWriter};
 use tokio::runtime::Handle;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
 
 use super::draft::{LocalDraft, preserve};
@@ -117,12 +119,26 @@ impl Copy<'_> {
         let (updates, at_once) =
             (arguments.has("update"), arguments.number("t")?.unwrap_or(64usize).max(1));
         let replaces = updates || arguments.has("f");
-        let Some(destination) = destination(shell, target.clone(), sources.len(), replaces).await?
+        let Some(mut destination) =
+            destination(shell, target.clone(), sources.len(), replaces).await?
         else {
             return Ok(());
         };
-        let mut pending = Vec::new();
+        if let [(source, Facts { is_folder: true, .. })] = &sources[..]
+            && updates
+        {
+            destination.aim_at_earlier_copy(shell, source).await?;
+        }
+        let (mut pending, mut names) = (Vec::new(), BTreeSet::new());
         for (source, facts) in sources.into_iter().rev() {
+            let clashes = !names.insert(source.name().to_owned())
+                && destination.is_folder
+                && (replaces || moves);
+            ensure!(
+                !clashes,
+                "`{}': another source has the same name, and one would replace the other",
+                source.shown
+            );
             let is_unnamed = matches!(source.location, Location::Standard) && destination.is_folder;
             let needs_folder =
                 !facts.is_folder && !destination.is_folder && target.shown.ends_with('/');
@@ -163,6 +179,7 @@ impl Copy<'_> {
             bar,
             folders: RefCell::default(),
         };
+        let mut terminated = signal(SignalKind::terminate())?;
         let files = stream::try_unfold(pending, async |mut pending| {
             Ok(copy.next_file(&mut pending).await?.map(|file| (file, pending)))
         });
@@ -170,6 +187,7 @@ impl Copy<'_> {
             copied = files.try_for_each_concurrent(at_once, async |file| copy.carry_on(copy.file(&file).await).map(drop)) => copied,
             // Dropping the copies removes their drafts.
             _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
+            _ = terminated.recv() => Err(anyhow!("terminated")),
         };
         copy.bar.finish_and_clear();
         copied?;
@@ -225,7 +243,13 @@ impl Copy<'_> {
             Location::Remote(path) => {
                 client.mkdirs(path).await.map_err(as_typed(path, &target.shown))?
             }
-            Location::Local(path) => target.named(std::fs::create_dir_all(path))?,
+            Location::Local(path) => {
+                target.named(std::fs::create_dir_all(path))?;
+                if self.moves {
+                    target
+                        .named(File::open(path.join("..")).and_then(|parent| parent.sync_all()))?;
+                }
+            }
             Location::Standard => bail!("`{}': Is a directory", source.shown),
         }
         let above = [&folder.above[..], &[facts.identity]].concat();
@@ -306,6 +330,14 @@ impl Copy<'_> {
                 draft.append(input, &self.bar).await?;
                 draft.finish(self.moves).await?;
             }
+        }
+        if self.moves && !facts.is_stream {
+            let is_unchanged = !facts.is_open && source.facts(client).await? == Some(*facts);
+            ensure!(
+                is_unchanged,
+                "`{}': was copied but not removed, since it is being written",
+                source.shown
+            );
         }
         match &source.location {
             Location::Remote(path) if self.moves => Ok(client.delete(path).await?),

@@ -86,6 +86,7 @@ pub async fn mv(shell: &Shell, arguments: &Arguments) -> Result<()> {
         &arguments.words[..arguments.words.len() - 1],
     );
     let sources = shell.expand(sources).await?;
+    let wants_folder = target.ends_with('/');
     let Some(target) =
         destination(shell, Place::remote(shell, target)?, sources.len(), false).await?
     else {
@@ -94,6 +95,10 @@ pub async fn mv(shell: &Shell, arguments: &Arguments) -> Result<()> {
     for source in sources {
         let move_one = async {
             let to = target.for_source(source.path.name())?;
+            ensure!(
+                !wants_folder || target.is_folder || source.status.is_folder,
+                super::not_found(&to.shown)
+            );
             let path = to.remote_path()?;
             ensure!(
                 !path.starts_with(&source.path) || *path == source.path,

@@ -34,6 +34,8 @@ pub struct Facts {
     pub is_folder: bool,
     /// A pipe or a device, whose length is unknown.
     pub is_stream: bool,
+    /// A writer holds it, as far as can be known.
+    pub is_open: bool,
     pub length: u64,
     pub mode: u16,
     pub modified: Timestamp,
@@ -46,6 +48,7 @@ impl From<&Metadata> for Facts {
         Self {
             is_folder: local.is_dir(),
             is_stream: !local.is_dir() && !local.is_file(),
+            is_open: false,
             length: if local.is_file() { local.len() } else { 0 },
             mode: local.mode() as u16 & 0o1777,
             modified: Timestamp(
@@ -57,8 +60,10 @@ impl From<&Metadata> for Facts {
 }
 
 impl From<&FileStatus> for Facts {
-    fn from(&FileStatus { is_folder, length, mode, modified, id, .. }: &FileStatus) -> Self {
-        Self { is_folder, is_stream: false, length, mode, modified, identity: (0, id.0) }
+    fn from(
+        &FileStatus { is_folder, length, mode, modified, id, is_open, .. }: &FileStatus,
+    ) -> Self {
+        Self { is_folder, is_stream: false, is_open, length, mode, modified, identity: (0, id.0) }
     }
 }
 
@@ -241,6 +246,26 @@ pub struct Destination {
 }
 
 impl Destination {
+    /// The first copy of a folder to a new name becomes that name, so a second must not go inside it.
+    pub async fn aim_at_earlier_copy(&mut self, shell: &Shell, folder: &Place) -> Result<()> {
+        if !self.is_folder {
+            return Ok(());
+        }
+        let inside = self.place.join(folder.name())?;
+        let has_namesake = folder.join(folder.name())?.facts(&shell.client).await?.is_some();
+        let is_inside = inside.facts(&shell.client).await?.is_some();
+        if self.place.name() == folder.name() && (has_namesake || !is_inside) {
+            self.is_folder = false;
+        } else if !is_inside {
+            let (from, to) = (&folder.shown, &self.place.shown);
+            bail!(
+                "`{to}' may be the copy or the folder for it; give `{from}/*' as the source, or `{}' as the target",
+                inside.shown
+            );
+        }
+        Ok(())
+    }
+
     /// Where a source of that name goes.
     pub fn for_source(&self, name: &str) -> Result<Place> {
         if self.is_folder { self.place.join(name) } else { Ok(self.place.clone()) }

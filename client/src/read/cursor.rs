@@ -21,6 +21,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// A node is slow if it keeps the reader waiting for `SLOW` in all over `SLOW_BYTES`.
 const SLOW: Duration = Duration::from_secs(1);
 const SLOW_BYTES: u64 = 4 << 20;
+/// Up to this size, fetching a block over QUIC costs less than getting a descriptor for it.
+const SMALL_BLOCK: u64 = 32 << 10;
 
 pub struct Cursor {
     client: Client,
@@ -42,7 +44,7 @@ pub struct Cursor {
 
 enum Source {
     Local(LocalRead),
-    Remote(Remote),
+    Remote(Box<Remote>),
 }
 
 struct Remote {
@@ -186,7 +188,7 @@ impl Cursor {
                 self.client.near.as_ref() != Some(&node.name),
             )
         });
-        if self.client.defaults.short_circuit && !block.is_open {
+        if self.client.defaults.short_circuit && !block.is_open && block.length > SMALL_BLOCK {
             if self.short_cut.as_ref().is_none_or(|(tried, _)| *tried != block.token.block) {
                 let sockets = nodes.iter().filter_map(|node| node.local_socket).collect();
                 self.short_cut =
@@ -200,7 +202,13 @@ impl Cursor {
         let node = candidates
             .find(|node| failures.iter().all(|(failed, _)| *failed != node.name))?
             .clone();
-        Some(Source::Remote(Remote { node, range, read: None, waited: Duration::ZERO, bytes: 0 }))
+        Some(Source::Remote(Box::new(Remote {
+            node,
+            range,
+            read: None,
+            waited: Duration::ZERO,
+            bytes: 0,
+        })))
     }
 
     /// Returns `None`, and drops the source, if it has ended or failed.

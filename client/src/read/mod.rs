@@ -29,6 +29,8 @@ pub struct FileReader {
     position: u64,
     /// The bytes from `position` on.
     buffered: Bytes,
+    /// The last piece that was fetched, with its offset, so that a short step back costs nothing.
+    piece: (u64, Bytes),
     /// Where the caller has said that it will stop, if the cursor has not been told yet.
     expected_end: Option<u64>,
     /// `None` while `fetching` has it.
@@ -43,6 +45,7 @@ impl FileReader {
             status,
             position: 0,
             buffered: Bytes::new(),
+            piece: (0, Bytes::new()),
             expected_end: None,
             cursor: Some(cursor),
             fetching: None,
@@ -68,12 +71,9 @@ impl FileReader {
     }
 
     fn move_to(&mut self, position: u64) {
-        match position.checked_sub(self.position) {
-            Some(skipped) if skipped <= self.buffered.len() as u64 => {
-                self.buffered.advance(skipped as usize)
-            }
-            _ => self.buffered.clear(),
-        }
+        let (start, piece) = &self.piece;
+        let skipped = position.checked_sub(*start).filter(|&skipped| skipped < piece.len() as u64);
+        self.buffered = skipped.map(|skipped| piece.slice(skipped as usize..)).unwrap_or_default();
         self.position = position;
     }
 
@@ -93,6 +93,7 @@ impl FileReader {
                 // Otherwise the caller has moved on meanwhile.
                 if position == self.position {
                     self.buffered = bytes?;
+                    self.piece = (position, self.buffered.clone());
                 }
             }
         }
@@ -108,8 +109,8 @@ impl AsyncBufRead for FileReader {
     }
 
     fn consume(mut self: Pin<&mut Self>, amount: usize) {
-        let position = self.position + amount as u64;
-        self.move_to(position);
+        self.position += amount as u64;
+        self.buffered.advance(amount);
     }
 }
 

@@ -22,6 +22,7 @@ impl Job for TestJob {
     type Input = TextInput;
     type Key = Vec<u8>;
     type Value = u64;
+    type Output = TextOutput;
 
     fn setup(&mut self, task: &Task) -> Result<()> {
         let is_gated = task
@@ -49,11 +50,16 @@ impl Job for TestJob {
         self.misbehave(out.task())
     }
 
-    fn reduce(&mut self, word: &[u8], counts: &mut Values<Self>, out: &mut Output) -> Result<()> {
+    fn reduce(
+        &mut self,
+        word: &[u8],
+        counts: &mut Values<Self>,
+        out: &mut Output<Self>,
+    ) -> Result<()> {
         out.write(word, counts.owned().sum::<Result<u64>>()?)
     }
 
-    fn finish_reduce(&mut self, out: &mut Output) -> Result<()> {
+    fn finish_reduce(&mut self, out: &mut Output<Self>) -> Result<()> {
         self.misbehave(out.task())
     }
 

@@ -37,6 +37,12 @@ fn users_have_homes_groups_and_quotas_and_can_be_revoked() {
     assert_eq!(bob.ok("cat /tmp/shared"), "secret");
     bob.fails("rm /tmp/shared", "Permission denied");
     bob.fails("run wordcount /tmp/shared /out", "Permission denied");
+    ann.feed("put -f - /tmp/shared", b"secret");
+    assert_eq!(ann.ok("stat %a:%g /tmp/shared"), "640:staff\n");
+    bob.ok("mkdir /tmp/bobs");
+    bob.ok("chmod 777 /tmp/bobs");
+    ann.ok("mkdir -p /tmp/bobs/anns/file");
+    bob.fails("rm -r /tmp/bobs", "Permission denied");
     let job = bob.json("run wordcount --json /tmp/shared out")["id"].as_str().unwrap().to_owned();
     assert_eq!(bob.ok("stat %u out out/part-r-00000"), "bob\nbob\n");
     ann.fails(&format!("job logs {job}"), "Permission denied");

@@ -159,3 +159,31 @@ fn a_cluster_is_set_up_by_hand_as_for_several_machines() {
     admin.ok("run wordcount text counts");
     assert_eq!(admin.ok("cat counts/part-r-00000"), "up\t2\n");
 }
+
+#[test]
+fn what_could_mean_two_things_is_refused_and_nothing_is_lost() {
+    let cluster = Cluster::start(1, "");
+    cluster.write_local("books/x/f", "x");
+    cluster.write_local("books/y/f", "y");
+    cluster.fails("moveFromLocal -f books/x/f books/y/f /", "same name");
+    for _ in 0..2 {
+        cluster.ok("put -update books /books");
+    }
+    assert_eq!(cluster.ok("ls -C /books"), "/books/x\n/books/y\n");
+    cluster.fails("put -update books /tmp", "may be the copy");
+    cluster.fails("mv /books/x/f /absent/", "No such file");
+    assert_eq!(cluster.run("rm /books/x/f -skipTrash").status.code(), Some(255));
+    cluster.feed("put - /books/[x]", b"");
+    cluster.fails("rm -r /books/[x]", "is a name");
+
+    let mut writer = cluster.spawn("appendToFile - /books/y/f");
+    writer.write(&random_bytes(3 * MIB));
+    wait_until("the file is open", || !cluster.writing_nodes().is_empty());
+    cluster.fails("moveToLocal /books/y/f moved", "being written");
+    succeeded(writer.finish());
+    assert_eq!(cluster.bytes("cat /books/?/f").len(), 2 + 3 * MIB);
+
+    cluster.kill(&["dn1"]);
+    cluster.await_problem("silent");
+    cluster.fails("admin remove-node dn1", "--force");
+}

@@ -1,6 +1,7 @@
 //! Real `hdfs` processes, driven as users drive them, and killed with SIGKILL.
 
 mod access;
+mod bundled;
 mod commands;
 mod faults;
 mod harness;
@@ -11,3 +12,4 @@ mod oracle;
 mod recovery;
 #[cfg(feature = "root")]
 mod root;
+mod streaming;

@@ -30,6 +30,8 @@ fn an_empty_namenode_deletes_nothing_and_a_datanodes_copy_brings_all_back() {
     let start = cluster.run("cluster start");
     assert!(String::from_utf8_lossy(&start.stderr).contains("hdfs admin restore"), "{start:?}");
     cluster.fails("cat /only-copy", "No such file");
+    cluster.fails("admin backup backup", "this state is not saved");
+    assert_eq!(cluster.run("fsck").status.code(), Some(1));
     wait_until("the empty NameNode has a checkpoint of its own", || {
         cluster.folder("nn1").join("checkpoint").exists()
     });
@@ -88,8 +90,14 @@ fn a_damaged_journal_or_checkpoint_is_never_taken_for_the_truth() {
     let bytes = fs::read(&journal).unwrap();
     let places = bytes.windows(11).enumerate().filter(|(_, name)| name == b"second-file");
     places.for_each(|(place, _)| flip_byte(&journal, place));
-    // sled takes a bad record for a torn end, and drops it with all that follows. The nodes know better.
-    let start = String::from_utf8(cluster.run("cluster start").stderr).unwrap();
-    assert!(start.contains("hdfs admin restore"), "{start}");
+    // sled takes a bad record for a torn end, and drops it with all that follows.
+    for _ in 0..2 {
+        cluster.fails("cluster start", "journal: it is damaged");
+        cluster.ok("cluster stop");
+    }
+    fs::remove_file(cluster.folder("nn1").join("journal/mark")).unwrap();
+    cluster.ok("cluster start");
+    cluster.await_problem("confirm-history");
+    assert_eq!(cluster.ok("cat /first"), "1");
     assert_eq!(cluster.replica_files("").len(), 2);
 }

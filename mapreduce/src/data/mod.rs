@@ -3,9 +3,11 @@
 mod compound;
 mod field;
 mod scalar;
+mod serde;
 #[cfg(test)]
 mod tests;
 
+pub use self::serde::{Ordered, Serde};
 pub use compound::Then;
 pub use field::Field;
 

@@ -115,7 +115,7 @@ macro_rules! scalar {
 
             #[inline]
             fn encode(&$value: &Self, _: bool, $out: &mut Vec<u8>) -> Result<()> {
-                $encode;
+                let () = $encode;
                 Ok(())
             }
 

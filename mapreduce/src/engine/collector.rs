@@ -229,5 +229,5 @@ fn partition<J: Job>(job: &J, key: &View<J::Key>, reducers: u32) -> Result<u32> 
 }
 
 fn new_spill(task: &Task) -> Result<SpillWriter> {
-    SpillWriter::create(task.any_scratch(), task.reducers(), task.tuning.compresses)
+    SpillWriter::create(task.any_scratch()?, task.reducers(), task.tuning.compresses)
 }

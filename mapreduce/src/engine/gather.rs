@@ -52,8 +52,11 @@ impl<'a> Gatherer<'a> {
     ) -> Result<Result<()>> {
         const STEP: u64 = 1 << 20;
         let is_in_memory = self.reserve(size)?;
-        let mut file =
-            if is_in_memory { None } else { Some(tempfile::tempfile_in(self.task.any_scratch())?) };
+        let mut file = if is_in_memory {
+            None
+        } else {
+            Some(tempfile::tempfile_in(self.task.any_scratch()?)?)
+        };
         let mut bytes = huge_vec(if is_in_memory { size } else { STEP } as usize);
         let mut fetched = Ok(());
         for start in (0..size).step_by(STEP as usize) {

@@ -1,56 +1,57 @@
 //! A map task.
 
 use anyhow::Context;
+use minihdfs_proto::chunk::CHUNK_BYTES;
 
 use super::collector::Collector;
 use crate::input::{Batch, InputFormat, Split};
 use crate::job::with_fresh;
 use crate::output::Output;
-use crate::protocol::Product;
+use crate::properties::SKIP_UNREADABLE;
 use crate::worker::Kept;
 use crate::{Job, Result, Task, View};
 
 /// The share of a map's progress that reading its input makes up. Sorting is the rest.
 const READING: f64 = 2.0 / 3.0;
 
+/// How many small files of a task are fetched ahead.
+const FILES_AHEAD: usize = 32;
+
 /// Takes what a map emits.
 pub struct Emitter<'a, 't, J: Job> {
-    sink: Sink<'a, 't, J>,
+    /// `None` in a job without reducers.
+    collector: Option<&'a mut Collector<J>>,
+    output: &'a mut Output<'t, J>,
     input: &'a [u8],
-    task: &'t Task,
-}
-
-enum Sink<'a, 't, J: Job> {
-    Reducers(&'a mut Collector<J>),
-    Output(&'a mut Output<'t>),
 }
 
 impl<'t, J: Job> Emitter<'_, 't, J> {
     /// Sends a record to its reducer or, in a job without reducers, to the output.
     #[inline(always)]
     pub fn emit(&mut self, key: View<J::Key>, value: View<J::Value>) -> Result<()> {
-        match &mut self.sink {
-            Sink::Reducers(collector) => collector.collect(key, value, self.input, self.task),
-            Sink::Output(output) => write_directly::<J>(output, key, value),
+        match &mut self.collector {
+            Some(collector) => collector.collect(key, value, self.input, self.output.task()),
+            None => write_directly(self.output, key, value),
         }
     }
 
     pub fn task(&self) -> &'t Task {
-        self.task
+        self.output.task()
+    }
+
+    /// A further file for the job's output, as with [`Output::named`].
+    pub fn named(&mut self, name: &str) -> Result<&mut J::Output> {
+        self.output.named(name)
     }
 
     fn reading<'b>(&'b mut self, input: &'b [u8]) -> Emitter<'b, 't, J> {
-        let sink = match &mut self.sink {
-            Sink::Reducers(collector) => Sink::Reducers(&mut **collector),
-            Sink::Output(output) => Sink::Output(&mut **output),
-        };
-        Emitter { sink, input, task: self.task }
+        Emitter { collector: self.collector.as_deref_mut(), output: self.output, input }
     }
 }
 
 #[inline(never)]
 fn write_directly<J: Job>(
-    output: &mut Output,
+    output: &mut Output<J>,
     key: View<J::Key>,
     value: View<J::Value>,
 ) -> Result<()> {
@@ -59,17 +60,12 @@ fn write_directly<J: Job>(
 
 /// Maps `splits`. With reducers, the sorted result is left in a scratch folder, named by the attempt.
 /// `kept` carries memory from one task of a job to the next.
-pub fn run_map<J: Job>(task: &Task, splits: &[Split], kept: &mut Kept) -> Result<Product> {
+pub fn run_map<J: Job>(task: &Task, splits: &[Split], kept: &mut Kept) -> Result<()> {
+    let mut output = Output::new(task);
     if task.reducers() == 0 {
-        let mut output = Output::create(task)?;
-        map_splits::<J>(
-            splits,
-            Emitter { sink: Sink::Output(&mut output), input: &[], task },
-            1.0,
-        )?;
-        let (files, records) = output.close()?;
-        task.tally("MAP_OUTPUT_RECORDS", records);
-        return Ok(Product { files, digest: 0 });
+        output.start()?;
+        map_splits::<J>(splits, Emitter { collector: None, output: &mut output, input: &[] }, 1.0)?;
+        return output.close().map(|records| task.tally("MAP_OUTPUT_RECORDS", records));
     }
     let mut collector = match kept.take().and_then(|kept| kept.downcast().ok()) {
         Some(collector) => collector,
@@ -77,33 +73,48 @@ pub fn run_map<J: Job>(task: &Task, splits: &[Split], kept: &mut Kept) -> Result
     };
     map_splits(
         splits,
-        Emitter { sink: Sink::Reducers(&mut collector), input: &[], task },
+        Emitter { collector: Some(&mut collector), output: &mut output, input: &[] },
         READING,
     )?;
+    output.close()?;
     let spill = collector.finish(task)?;
     *kept = Some(collector);
     task.tally("MAP_OUTPUT_MATERIALIZED_BYTES", spill.bytes);
+    task.product.lock().digest = spill.digest;
     let path = spill.file.path().with_file_name(task.attempt.to_string());
     spill.file.persist(path)?;
-    Ok(Product { files: Vec::new(), digest: spill.digest })
+    Ok(())
 }
 
 fn map_splits<J: Job>(splits: &[Split], mut out: Emitter<J>, share: f64) -> Result<()> {
-    let task = out.task;
+    let task = out.task();
+    let skips_unreadable = task.properties().flag(SKIP_UNREADABLE)?.unwrap_or(false);
     let total = splits.iter().map(|split| split.length).sum::<u64>().max(1);
-    let mut before = 0;
+    let (mut before, mut ahead) =
+        (0, splits.iter().skip(1).filter(|split| split.length <= CHUNK_BYTES));
+    ahead.by_ref().take(FILES_AHEAD).for_each(|split| task.storage.prefetch(&split.path));
     for split in splits {
         *task.split.lock() = Some(split.clone());
+        if skips_unreadable && let Err(cause) = read_through::<J::Input>(split, task) {
+            task.tally("UNREADABLE_SPLITS", 1);
+            task.product.lock().note_skipped(format!("`{}': {cause:#}", split.path));
+            continue;
+        }
         let mut position = split.start;
+        let advance = |position: u64| {
+            task.advance(share * (before + position - split.start) as f64 / total as f64)
+        };
         let mapped = with_fresh(task, |job: &mut J| {
             let mut input = J::Input::open(split, task)?;
             let mut records = 0;
             loop {
+                {
+                    let Some(batch) = input.next_batch()? else { break };
+                    records += batch.count();
+                    job.map(batch, &mut out.reading(batch.bytes()))?;
+                }
                 position = input.position().clamp(split.start, split.end());
-                task.advance(share * (before + position - split.start) as f64 / total as f64);
-                let Some(batch) = input.next_batch()? else { break };
-                records += batch.count();
-                job.map(batch, &mut out.reading(batch.bytes()))?;
+                advance(position);
             }
             task.tally("MAP_INPUT_RECORDS", records);
             task.tally("BYTES_READ", split.length);
@@ -111,6 +122,18 @@ fn map_splits<J: Job>(splits: &[Split], mut out: Emitter<J>, share: f64) -> Resu
         });
         mapped.with_context(|| format!("in `{}' at or soon after byte {position}", split.path))?;
         before += split.length;
+        if split.length <= CHUNK_BYTES {
+            ahead.next().into_iter().for_each(|split| task.storage.prefetch(&split.path));
+        }
+    }
+    Ok(())
+}
+
+/// A split is skipped whole or not at all, so it has to be read once before it is mapped.
+fn read_through<I: InputFormat>(split: &Split, task: &Task) -> Result<()> {
+    let mut input = I::open(split, task)?;
+    while input.next_batch()?.is_some() {
+        task.keep_alive();
     }
     Ok(())
 }

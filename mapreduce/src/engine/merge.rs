@@ -205,7 +205,7 @@ pub fn merge_to_spill<V: Datum>(
     combine: Combine<V>,
     task: &Task,
 ) -> Result<SpillFile> {
-    let mut out = SpillWriter::create(task.any_scratch(), partitions, task.tuning.compresses)?;
+    let mut out = SpillWriter::create(task.any_scratch()?, partitions, task.tuning.compresses)?;
     for partition in 0..partitions {
         out.begin(partition)?;
         Merge::new(runs_of(partition)?)?.drain_into(&mut out, combine, task)?;

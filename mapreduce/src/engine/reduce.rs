@@ -7,7 +7,6 @@ use super::merge::{HeldKey, Merge};
 use crate::data::{self, Scratch};
 use crate::job::with_fresh;
 use crate::output::Output;
-use crate::protocol::Product;
 use crate::worker::FetchAll;
 use crate::{Datum, Job, Key, Result, Task, View};
 
@@ -88,8 +87,9 @@ impl<J: Job> Values<'_, J> {
 }
 
 /// Reduces what `fetch_all` gathers. Fetching, merging and reducing are each a third of its progress.
-pub fn run_reduce<J: Job>(task: &Task, fetch_all: &mut FetchAll) -> Result<Product> {
-    let mut output = Output::create(task)?;
+pub fn run_reduce<J: Job>(task: &Task, fetch_all: &mut FetchAll) -> Result<()> {
+    let mut output = Output::new(task);
+    output.start()?;
     let gatherer = Gatherer::new::<J>(task);
     fetch_all(&gatherer)?;
     task.advance(1.0 / 3.0);
@@ -118,9 +118,9 @@ pub fn run_reduce<J: Job>(task: &Task, fetch_all: &mut FetchAll) -> Result<Produ
         }
         job.finish_reduce(&mut output)
     })?;
-    let (files, records) = output.close()?;
+    let records = output.close()?;
     task.tally("REDUCE_INPUT_GROUPS", groups);
     task.tally("REDUCE_INPUT_RECORDS", stream.records);
     task.tally("REDUCE_OUTPUT_RECORDS", records);
-    Ok(Product { files, digest: 0 })
+    Ok(())
 }

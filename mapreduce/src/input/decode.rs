@@ -1,6 +1,6 @@
-//! From a file's bytes to its text: compression, and UTF-16.
+//! Compression, and the way from a file's bytes to its text.
 
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{self, BufReader, Cursor, Read, Write};
 
 use anyhow::bail;
 use encoding_rs::{Encoding, UTF_8};
@@ -36,6 +36,47 @@ impl Codec {
             "lzo" => Self::Unsupported("LZO"),
             _ => return None,
         })
+    }
+
+    /// By its own name, its suffix or its class in Hadoop.
+    pub fn named(name: &str) -> Option<Self> {
+        let short = name.rsplit('.').next()?.to_ascii_lowercase();
+        Some(match short.trim_end_matches("codec") {
+            "gzip" | "gz" => Self::Gzip,
+            "deflate" | "default" => Self::Deflate,
+            "bzip2" | "bz2" => Self::Bzip2,
+            "zstd" | "zst" | "zstandard" => Self::Zstd,
+            "xz" => Self::Xz,
+            _ => return None,
+        })
+    }
+
+    /// Without the package. It is empty for a codec that Hadoop lacks.
+    pub(crate) fn java_class(self) -> &'static str {
+        match self {
+            Self::Gzip => "GzipCodec",
+            Self::Deflate => "DefaultCodec",
+            Self::Bzip2 => "BZip2Codec",
+            Self::Zstd => "ZStandardCodec",
+            Self::Xz | Self::Unsupported(_) => "",
+        }
+    }
+
+    pub(crate) fn encoder<W: Write + Send + 'static>(self, out: W) -> Result<Box<dyn Encoder<W>>> {
+        Ok(match self {
+            Self::Gzip => Box::new(flate2::write::GzEncoder::new(out, Default::default())),
+            Self::Deflate => Box::new(flate2::write::ZlibEncoder::new(out, Default::default())),
+            Self::Bzip2 => Box::new(bzip2::write::BzEncoder::new(out, bzip2::Compression::best())),
+            Self::Zstd => Box::new(zstd::Encoder::new(out, zstd::DEFAULT_COMPRESSION_LEVEL)?),
+            Self::Xz => Box::new(liblzma::write::XzEncoder::new(out, 3)),
+            Self::Unsupported(format) => bail!("{format} cannot be written"),
+        })
+    }
+
+    pub fn compress(self, bytes: &[u8]) -> Result<Vec<u8>> {
+        let mut encoder = self.encoder(Vec::new())?;
+        encoder.write_all(bytes)?;
+        Ok(encoder.finish_stream()?)
     }
 
     /// By the first bytes, which no text starts with.
@@ -81,6 +122,29 @@ impl Codec {
         })
     }
 }
+
+/// The libraries' encoders, which have no trait in common for ending a stream.
+pub(crate) trait Encoder<W>: Write + Send {
+    fn finish_stream(self: Box<Self>) -> io::Result<W>;
+}
+
+macro_rules! encoders {
+    ($($type:ty),*) => {$(
+        impl<W: Write + Send> Encoder<W> for $type {
+            fn finish_stream(self: Box<Self>) -> io::Result<W> {
+                self.finish()
+            }
+        }
+    )*};
+}
+
+encoders!(
+    flate2::write::GzEncoder<W>,
+    flate2::write::ZlibEncoder<W>,
+    bzip2::write::BzEncoder<W>,
+    zstd::Encoder<'static, W>,
+    liblzma::write::XzEncoder<W>
+);
 
 /// The first bytes of a stream, by which it is recognized.
 pub fn read_head(input: &mut impl Read) -> io::Result<Vec<u8>> {

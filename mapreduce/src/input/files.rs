@@ -1,14 +1,18 @@
 //! Which files a job's input paths stand for.
 
+use minihdfs_client::Properties;
+
 use crate::JobError;
+use crate::properties::RECURSIVE;
 use crate::storage::{FileInfo, Storage};
 
 /// A folder stands for its files. Hidden names are left out, even when they are spelled out.
 pub fn list_files(
     storage: &dyn Storage,
     patterns: &[String],
-    recursive: bool,
+    properties: &Properties,
 ) -> Result<Vec<FileInfo>, JobError> {
+    let recursive = properties.flag(RECURSIVE)?.unwrap_or(false);
     let visible = |mut entries: Vec<FileInfo>| {
         entries.retain(|entry| !entry.name().starts_with(['_', '.']));
         entries

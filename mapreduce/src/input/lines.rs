@@ -42,6 +42,11 @@ impl<'a> Line<'a> {
 }
 
 impl<'a> Lines<'a> {
+    /// The lines of `text`, which must end with a line ending.
+    pub fn of(text: &'a [u8]) -> Self {
+        Self { text, offset: 0, is_single: false }
+    }
+
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Line<'a>> + use<'a> {
         let (mut rest, mut offset) = (Some(self.text), self.offset);

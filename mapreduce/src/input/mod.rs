@@ -1,16 +1,20 @@
 //! From paths to splits, and from a split to records.
 
+mod bzip2_split;
 mod decode;
 mod files;
+mod formats;
 mod lines;
 mod splits;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod text;
 mod words;
 
+pub(crate) use decode::Encoder;
 pub use decode::{Codec, read_head};
 pub(crate) use files::list_files;
+pub use formats::{FixedLengthInput, KeyValueInput, NLineInput, Pairs, Rows, SequenceInput};
 pub use lines::{Line, Lines};
 pub(crate) use splits::pack;
 pub use splits::{Split, SplitPlanner};

@@ -9,11 +9,11 @@ use minihdfs_proto::Name;
 use minihdfs_proto::namenode::DEFAULT_BLOCK_SIZE;
 use serde::{Deserialize, Serialize};
 
-use crate::properties::{MAX_SPLIT, MIN_SPLIT};
+use crate::properties::{MAX_SPLIT, MIN_SPLIT, SKIP_UNREADABLE};
 use crate::storage::{FileInfo, InputFile, Storage};
 use crate::{JobError, Result};
 
-const MAX_SPLITS: usize = 1_000_000;
+pub(super) const MAX_SPLITS: usize = 1_000_000;
 /// Small files are packed only if there are more than this many.
 const MANY_FILES: usize = 32;
 /// Opening a file costs about as much as reading this many bytes.
@@ -82,7 +82,9 @@ impl SplitPlanner<'_> {
         mut cut: impl FnMut(&FileInfo) -> Result<R>,
     ) -> Result<Vec<Split>> {
         let mut splits = Vec::new();
-        for (file, blocks) in self.files.iter().zip(self.storage.locate(self.files)?) {
+        let skips_unreadable = self.properties.flag(SKIP_UNREADABLE)?.unwrap_or(false);
+        for (file, blocks) in self.files.iter().zip(self.storage.locate(self.files)) {
+            let blocks = if skips_unreadable { blocks.unwrap_or_default() } else { blocks? };
             for range in cut(file)? {
                 if splits.len() == MAX_SPLITS {
                     return Err(JobError::TooLarge { what: "splits", limit: MAX_SPLITS }.into());

@@ -47,9 +47,13 @@ fn unhex(text: &Value) -> Option<Vec<u8>> {
 
 #[test]
 fn splits_are_hadoops() {
+    assert_eq!(check_splits::<TextInput>("cases"), 167);
+}
+
+/// Returns how many cases there were.
+pub(crate) fn check_splits<I: InputFormat>(list: &str) -> usize {
     let oracle = oracle("splits.json");
-    let cases = oracle["cases"].as_array().unwrap();
-    assert_eq!(cases.len(), 167);
+    let cases = oracle[list].as_array().unwrap();
     for case in cases {
         let [length, block_size] =
             ["length", "block_size"].map(|field| case[field].as_u64().unwrap());
@@ -61,10 +65,14 @@ fn splits_are_hadoops() {
             identity: 0,
         };
         let mut properties = Properties::default();
-        for (property, value) in [(MIN_SPLIT, &case["min_size"]), (MAX_SPLIT, &case["max_size"])] {
+        for (property, value) in [
+            (MIN_SPLIT, &case["min_size"]),
+            (MAX_SPLIT, &case["max_size"]),
+            (crate::properties::MAPS, &case["maps"]),
+        ] {
             value.as_u64().into_iter().for_each(|size| properties.set(property.0[0], size));
         }
-        let splits = TextInput::splits(&SplitPlanner {
+        let splits = I::splits(&SplitPlanner {
             storage: &LocalStorage,
             properties: &properties,
             files: &[file],
@@ -76,6 +84,7 @@ fn splits_are_hadoops() {
             "{case}"
         );
     }
+    cases.len()
 }
 
 #[test]

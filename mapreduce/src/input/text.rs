@@ -1,4 +1,5 @@
-use std::io::{Cursor, Read};
+use std::io::{BufReader, Read};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -6,10 +7,12 @@ use anyhow::ensure;
 use memchr::memmem::Finder;
 use minihdfs_client::Properties;
 
+use super::bzip2_split::Bzip2Split;
 use super::decode::{self, Codec};
 use super::lines::{LineReader, LineRules};
 use super::{InputFormat, Lines, Split, SplitPlanner};
 use crate::properties::{DELIMITER, MAX_LINE};
+use crate::storage::InputFile;
 use crate::{Result, Task};
 
 /// Lines of text, as Hadoop's `TextInputFormat` reads them.
@@ -35,32 +38,43 @@ impl InputFormat for TextInput {
         let rules = rules(task.properties())?;
         let mut file = split.open(task.storage())?;
         let codec = Codec::of_name(file.info().name());
-        file.focus(0..if split.start == 0 { split.end() } else { 1 })?;
-        let head = decode::read_head(&mut (&mut file).take(split.file_length))?;
-
-        if codec.is_none() && !decode::is_utf16(&head) {
-            decode::require_text(&head)?;
+        ensure!(
+            codec.is_none() || split.file_length > 0,
+            "it is empty, which a compressed file cannot be"
+        );
+        let can_split = match codec {
+            None => starts_as_plain_text(&mut *file, split, None)?,
+            Some(Codec::Bzip2) => {
+                split.length < split.file_length
+                    && rules.delimiter.is_none()
+                    && starts_as_plain_text(&mut *file, split, codec)?
+            }
+            Some(_) => false,
+        };
+        if codec.is_none() && can_split {
             let start = rules.safe_start(&mut *file, split.start)?;
-            let resume = start.max(head.len() as u64);
-            file.focus(resume..split.end())?;
-            let from_head = Cursor::new(head.get(start as usize..).unwrap_or_default().to_vec());
-            let input = Box::new(from_head.chain(file.take(split.file_length - resume)));
-            let reader =
-                LineReader::new(input as Box<dyn Read>, start, split.start..split.end(), rules)?;
-            return Ok(Self { reader: Some(reader), consumed: None });
-        } else if split.start > 0 {
+            file.focus(start..split.end())?;
+            let input: Box<dyn Read> = Box::new(file.take(split.file_length - start));
+            return Ok(Self {
+                reader: Some(LineReader::new(input, start, split.start..split.end(), rules)?),
+                consumed: None,
+            });
+        } else if split.start > 0 && !can_split {
             return Ok(Self { reader: None, consumed: None });
         }
-        ensure!(split.file_length > 0, "it is empty, which a compressed file cannot be");
-        let consumed = Arc::new(AtomicU64::new(0));
-        let rest = file.take(split.file_length - head.len() as u64);
-        let bytes = Counted(Cursor::new(head).chain(rest), consumed.clone());
+        file.focus(split.start..if can_split { split.end() } else { split.file_length })?;
+        let consumed = Arc::new(AtomicU64::new(split.start));
+        let bytes = Counted(file.take(split.file_length - split.start), consumed.clone());
         let text: Box<dyn Read> = match codec {
+            _ if can_split => Box::new(Bzip2Split::new(
+                BufReader::with_capacity(64 << 10, bytes),
+                split.start..split.end(),
+            )?),
             Some(codec) => Box::new(decode::text(codec.decoder(bytes)?)?),
             None => Box::new(decode::text(bytes)?),
         };
         Ok(Self {
-            reader: Some(LineReader::new(text, 0, 0..u64::MAX, rules)?),
+            reader: Some(LineReader::new(text, split.start, 0..u64::MAX, rules)?),
             consumed: Some(consumed),
         })
     }
@@ -73,6 +87,38 @@ impl InputFormat for TextInput {
     fn next_batch(&mut self) -> Result<Option<Lines<'_>>> {
         self.reader.as_mut().map_or(Ok(None), LineReader::next_lines)
     }
+}
+
+impl TextInput {
+    /// Reads a range of a plain file that starts and ends where lines do.
+    pub(super) fn of_whole_lines(
+        mut file: Box<dyn InputFile>,
+        range: Range<u64>,
+        properties: &Properties,
+    ) -> Result<Self> {
+        file.focus(range.clone())?;
+        let input: Box<dyn Read> = Box::new(file.take(range.end - range.start));
+        Ok(Self {
+            reader: Some(LineReader::new(input, range.start, 0..u64::MAX, rules(properties)?)?),
+            consumed: None,
+        })
+    }
+}
+
+/// Whether the file's text can be read from its middle, as UTF-16 cannot. It is an error if it is no text.
+fn starts_as_plain_text(
+    file: &mut dyn InputFile,
+    split: &Split,
+    codec: Option<Codec>,
+) -> Result<bool> {
+    file.focus(0..1)?;
+    let mut bytes = file.take(split.file_length);
+    let head = match codec {
+        Some(codec) => decode::read_head(&mut codec.decoder(bytes)?)?,
+        None => decode::read_head(&mut bytes)?,
+    };
+    decode::require_text(&head)?;
+    Ok(!decode::is_utf16(&head))
 }
 
 fn rules(properties: &Properties) -> Result<LineRules> {

@@ -9,6 +9,7 @@ impl Job for WordCount {
     type Input = TextInput;
     type Key = Vec<u8>;
     type Value = u64;
+    type Output = TextOutput;
     const COMBINE: Combine<u64> = Some(|sum, count| *sum += count);
 
     fn map(&mut self, lines: Lines, out: &mut Emitter<Self>) -> Result<()> {
@@ -18,7 +19,12 @@ impl Job for WordCount {
         Ok(())
     }
 
-    fn reduce(&mut self, word: &[u8], counts: &mut Values<Self>, out: &mut Output) -> Result<()> {
+    fn reduce(
+        &mut self,
+        word: &[u8],
+        counts: &mut Values<Self>,
+        out: &mut Output<Self>,
+    ) -> Result<()> {
         out.write(word, counts.owned().sum::<Result<u64>>()?)
     }
 }

@@ -15,7 +15,8 @@ use crate::Counters;
 use crate::input::Split;
 use crate::properties::Tuning;
 use crate::protocol::{
-    AttemptId, AttemptLog, JobLaunch, JobState, MapOutput, Success, TaskId, TaskKind,
+    AttemptId, AttemptLog, JobLaunch, JobState, MapOutput, Product, Progress, Step, Success,
+    TaskId, TaskKind,
 };
 
 /// A map whose output cannot be fetched this often fails the job, rather than run for ever.
@@ -31,12 +32,15 @@ pub struct RunningJob {
     pub started: Tick,
     pub last_local_launch: Tick,
     pub splits: Vec<Arc<Vec<Split>>>,
-    pub phases: [Phase; 2],
+    pub phases: [Phase; 3],
     /// In the order of their announcement, superseded ones included.
     map_outputs: Vec<MapOutput>,
     pub counters: Counters,
     pub logs: Vec<AttemptLog>,
     log_bytes: usize,
+    /// How the job is to end, while its output format's commit or abort step is run.
+    closing: Option<(JobState, Option<String>)>,
+    pub skipped: Vec<String>,
     /// Set once no more tasks are run, and the output is being committed or removed.
     pub ending: Option<(JobState, Option<String>)>,
     /// Attempts that have been given up, and that their nodes have yet to be told to kill.
@@ -70,7 +74,7 @@ pub struct TaskState {
 pub struct Attempt {
     pub node: Name,
     pub started: Tick,
-    pub done: f32,
+    pub progress: Progress,
 }
 
 pub struct Winner {
@@ -104,7 +108,11 @@ impl RunningJob {
             ..Phase::default()
         };
         let mut job = Self {
-            phases: [phase(maps.len()), phase(launch.spec.reducers as usize)],
+            phases: [
+                phase(maps.len()),
+                phase(launch.spec.reducers as usize),
+                phase(Step::ALL.len()),
+            ],
             launch: Arc::new(launch),
             tuning,
             submitted,
@@ -115,6 +123,8 @@ impl RunningJob {
             counters: Counters::default(),
             logs: Vec::new(),
             log_bytes: 0,
+            closing: None,
+            skipped: Vec::new(),
             ending: None,
             to_kill: Vec::new(),
         };
@@ -122,7 +132,11 @@ impl RunningJob {
             (0..job.phase(kind).tasks.len() as u32)
                 .for_each(|index| job.requeue(TaskId { kind, index }));
         }
-        job.end_if_complete();
+        if job.launch.spec.has_steps {
+            job.requeue(Step::SetUp.task())
+        } else {
+            job.end_if_complete()
+        }
         job
     }
 
@@ -148,10 +162,20 @@ impl RunningJob {
         splits.and_then(|splits| splits.first()).map_or(&[], |split| &split.hosts)
     }
 
-    /// Whether enough maps are done for reducers to start fetching.
-    pub fn wants_reducers(&self) -> bool {
+    /// Whether tasks of this kind may start. Reducers may when enough maps are done.
+    pub fn is_due(&self, kind: TaskKind) -> bool {
+        let is_set_up =
+            !self.launch.spec.has_steps || self.task(Step::SetUp.task()).winner.is_some();
         let maps = self.phase(TaskKind::Map);
-        maps.finished >= (self.tuning.slow_start * maps.tasks.len() as f64) as u32
+        match kind {
+            _ if self.ending.is_some() => false,
+            TaskKind::Step => true,
+            _ if !is_set_up || self.closing.is_some() => false,
+            TaskKind::Map => true,
+            TaskKind::Reduce => {
+                maps.finished >= (self.tuning.slow_start * maps.tasks.len() as f64) as u32
+            }
+        }
     }
 
     /// Queues a task, unless it has a winner or a running attempt.
@@ -171,9 +195,10 @@ impl RunningJob {
         self.task_mut(task).attempts_made += 1;
         let phase = &mut self.phases[task.kind as usize];
         phase.waiting.remove(task.index);
-        phase
-            .running
-            .insert((task.index, number), Attempt { node: node.clone(), started: now, done: 0.0 });
+        phase.running.insert(
+            (task.index, number),
+            Attempt { node: node.clone(), started: now, progress: Progress::default() },
+        );
         self.attempt_id(task, number)
     }
 
@@ -189,7 +214,7 @@ impl RunningJob {
     pub fn working_since(&self, kind: TaskKind, attempt: &Attempt) -> Option<Tick> {
         let maps = self.phase(TaskKind::Map);
         match kind {
-            TaskKind::Map => Some(attempt.started),
+            TaskKind::Map | TaskKind::Step => Some(attempt.started),
             TaskKind::Reduce => maps
                 .is_finished()
                 .then(|| attempt.started.max(maps.finished_at.unwrap_or_default())),
@@ -207,6 +232,10 @@ impl RunningJob {
         phase.finished_at = Some(now);
 
         let digest = success.product.digest;
+        let is_repeated = self.task(id.task).former_winner.is_some();
+        let room =
+            if is_repeated { 0 } else { Product::MAX_SKIPPED.saturating_sub(self.skipped.len()) };
+        self.skipped.extend(success.product.skipped.iter().take(room).cloned());
         self.task_mut(id.task).winner =
             Some(Winner { number: id.number, node: attempt.node, success });
         if let Some(former) = self.task_mut(id.task).former_winner.take() {
@@ -218,7 +247,11 @@ impl RunningJob {
         if id.task.kind == TaskKind::Map {
             self.map_outputs.push(MapOutput { attempt: id, peer: peer.clone() });
         }
-        self.end_if_complete();
+        if self.closing.is_some() {
+            self.ending = self.closing.take()
+        } else {
+            self.end_if_complete()
+        }
     }
 
     /// A map gave other records the second time. Mixing both versions could lose or double some.
@@ -232,12 +265,12 @@ impl RunningJob {
 
     pub fn fail(&mut self, id: AttemptId, cause: &str, log: &str) {
         let Some(Attempt { node, .. }) = self.take_running(id) else { return };
-        self.counters.add(["NUM_FAILED_MAPS", "NUM_FAILED_REDUCES"][id.task.kind as usize], 1);
+        self.counters.add(["NUM_FAILED_MAPS", "NUM_FAILED_REDUCES"][id.task.kind.slot()], 1);
         let state = self.task_mut(id.task);
         state.failures += 1;
         state.avoids.push(node.clone());
         let failures = state.failures;
-        if failures < self.tuning.max_attempts[id.task.kind as usize] {
+        if failures < self.tuning.max_attempts[id.task.kind.slot()] {
             return self.requeue(id.task);
         }
         let lines: Vec<_> = log.lines().collect();
@@ -264,7 +297,7 @@ impl RunningJob {
     /// Has the map outputs on `node` made again, if any reducer may still need them.
     pub fn lose_outputs_on(&mut self, node: &Name) {
         let reduces = self.phase(TaskKind::Reduce);
-        let is_fetching = |attempt: &Attempt| attempt.done < 0.5;
+        let is_fetching = |attempt: &Attempt| attempt.progress.done < 0.5;
         if reduces.waiting.is_empty() && !reduces.running.values().any(is_fetching) {
             return;
         }
@@ -306,7 +339,7 @@ impl RunningJob {
             self.phases[task.kind as usize].finished -= 1;
             match task.kind {
                 TaskKind::Map => self.task_mut(task).former_winner = Some(winner),
-                TaskKind::Reduce => self.counters.add_all(&winner.success.counters, -1),
+                _ => self.counters.add_all(&winner.success.counters, -1),
             }
         }
         self.requeue(task);
@@ -323,11 +356,11 @@ impl RunningJob {
     }
 
     fn count_killed(&mut self, kind: TaskKind) {
-        self.counters.add(["NUM_KILLED_MAPS", "NUM_KILLED_REDUCES"][kind as usize], 1);
+        self.counters.add(["NUM_KILLED_MAPS", "NUM_KILLED_REDUCES"][kind.slot()], 1);
     }
 
     /// The tasks whose files are the job's output.
-    pub fn last_kind(&self) -> TaskKind {
+    fn last_kind(&self) -> TaskKind {
         if self.launch.spec.reducers == 0 { TaskKind::Map } else { TaskKind::Reduce }
     }
 
@@ -339,7 +372,45 @@ impl RunningJob {
     }
 
     pub fn end(&mut self, state: JobState, failure: Option<String>) {
-        self.ending.get_or_insert((state, failure));
+        let step = if state == JobState::Succeeded { Step::Commit } else { Step::Abort };
+        let is_aborting =
+            self.closing.as_ref().is_some_and(|(state, _)| *state != JobState::Succeeded);
+        if self.ending.is_some()
+            || self.closing.is_some() && !is_aborting && state == JobState::Killed
+        {
+            // A commit that has begun is not interrupted.
+        } else if !self.launch.spec.has_steps || is_aborting {
+            // If the abort step fails too, or the job is killed again, it ends for its first reason.
+            self.ending = self.closing.take().or(Some((state, failure)));
+        } else {
+            for kind in [TaskKind::Map, TaskKind::Reduce, TaskKind::Step] {
+                let running: Vec<_> = self
+                    .phase(kind)
+                    .running
+                    .keys()
+                    .map(|&(index, _)| TaskId { kind, index })
+                    .collect();
+                running.into_iter().for_each(|task| self.kill_attempts(task));
+            }
+            self.phases[TaskKind::Step as usize].waiting = Waiting::default();
+            self.closing = Some((state, failure));
+            self.requeue(step.task());
+        }
+    }
+
+    /// The attempt that counts of each map and reducer, with the files that it wrote for the output.
+    pub fn winners(&self) -> Vec<(AttemptId, Vec<String>)> {
+        let tasks = [TaskKind::Map, TaskKind::Reduce].map(|kind| {
+            (0..).map(move |index| TaskId { kind, index }).zip(&self.phase(kind).tasks)
+        });
+        let winners = tasks.into_iter().flatten().filter_map(|(task, state)| {
+            Some((task, state.winner.as_ref().or(state.former_winner.as_ref())?))
+        });
+        winners
+            .map(|(task, winner)| {
+                (self.attempt_id(task, winner.number), winner.success.product.files.clone())
+            })
+            .collect()
     }
 
     /// The outputs that still count from number `from` on, and the next number.

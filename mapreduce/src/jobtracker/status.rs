@@ -3,7 +3,7 @@
 use minihdfs_proto::Tick;
 
 use super::job::RunningJob;
-use crate::protocol::{JobLaunch, JobState, JobStatus, PhaseStatus, TaskKind};
+use crate::protocol::{JobLaunch, JobState, JobStatus, PhaseStatus, TaskId, TaskKind};
 
 /// A partition is pointed out if it has this many times the others' mean, and is not tiny.
 const HEAVY: f64 = 3.0;
@@ -18,6 +18,8 @@ impl RunningJob {
             counters: self.counters.clone(),
             elapsed: now.since(self.started),
             heavy_partition: self.heavy_partition(),
+            task_statuses: self.task_statuses().take(20).collect(),
+            skipped: self.skipped.clone(),
             ..JobStatus::bare(
                 *id,
                 spec,
@@ -28,10 +30,26 @@ impl RunningJob {
         }
     }
 
+    fn task_statuses(&self) -> impl Iterator<Item = (TaskId, String)> {
+        let running = [TaskKind::Map, TaskKind::Reduce].map(|kind| {
+            self.phase(kind).running.iter().map(move |(&(index, _), attempt)| {
+                (TaskId { kind, index }, &attempt.progress.status)
+            })
+        });
+        running
+            .into_iter()
+            .flatten()
+            .filter(|(_, status)| !status.is_empty())
+            .map(|(task, status)| (task, status.clone()))
+    }
+
     fn phase_status(&self, kind: TaskKind) -> PhaseStatus {
         let phase = self.phase(kind);
-        let attempts: Vec<_> =
-            phase.running.iter().map(|(&(task, _), attempt)| (task, attempt.done)).collect();
+        let attempts: Vec<_> = phase
+            .running
+            .iter()
+            .map(|(&(task, _), attempt)| (task, attempt.progress.done))
+            .collect();
         let by_task = attempts.chunk_by(|a, b| a.0 == b.0);
         let partly: f32 = by_task
             .map(|attempts| attempts.iter().map(|attempt| attempt.1).fold(0.0, f32::max))

@@ -77,6 +77,8 @@ impl Simulation {
         let spec = JobSpec {
             name: name_,
             program: Program::Bundled,
+            side_files: Vec::new(),
+            has_steps: false,
             job_type,
             job: Vec::new(),
             properties,
@@ -159,7 +161,7 @@ impl Simulation {
             node.received += 1;
             match order {
                 TrackerOrder::Open(_) => {}
-                TrackerOrder::Run(Assignment { attempt, splits }) => {
+                TrackerOrder::Run(Assignment { attempt, splits, .. }) => {
                     let takes = Duration::from_millis(
                         splits.first().map_or(500, |split| split.length) * node.slowness,
                     );
@@ -226,7 +228,7 @@ impl Simulation {
         let outcome = if fails {
             Err("bad luck".to_owned())
         } else {
-            Ok(Success { product: Product { files: Vec::new(), digest }, counters })
+            Ok(Success { product: Product { digest, ..Product::default() }, counters })
         };
         node.outputs.insert(attempt, digest);
         self.read_by.insert(attempt, read);
@@ -270,12 +272,9 @@ fn on_a_thousand_failing_nodes_each_task_is_committed_once() {
             maps == 0 || status.counters.get("TOTAL_LAUNCHED_MAPS") > maps.into(),
             "nothing went wrong"
         );
-        let winners = &simulation.ended[&job].1;
-        assert!(winners.iter().map(|attempt| attempt.task.index).eq(0..if reducers == 0 {
-            maps
-        } else {
-            reducers
-        }));
+        let (map_winners, winners) = simulation.ended[&job].1.split_at(maps as usize);
+        assert!(map_winners.iter().map(|attempt| attempt.task.index).eq(0..maps));
+        assert!(winners.iter().map(|attempt| attempt.task.index).eq(0..reducers));
         assert!(
             winners
                 .windows(2)

@@ -4,10 +4,14 @@
 //! in compressed blocks, with a random *sync mark* now and then from which a reader can start.
 
 mod reader;
+#[cfg(test)]
+mod tests;
 mod writable;
+mod writer;
 
 pub use reader::{Record, SequenceReader};
 pub use writable::{Class, Writable};
+pub use writer::{Layout, SequenceWriter};
 
 pub const MAGIC: &[u8] = b"SEQ\x06";
 /// In the place of a record's length, it announces a sync mark.

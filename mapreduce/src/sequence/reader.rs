@@ -1,7 +1,7 @@
 use std::io::{BufRead, Read, Seek, SeekFrom};
 use std::ops::Range;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 
 use super::writable::read_length;
 use super::{CODEC_PACKAGE, Class, MAGIC, SYNC_BYTES, SYNC_ESCAPE, Writable};
@@ -205,13 +205,11 @@ impl<R: Read> Read for SequenceReader<R> {
 impl Compression {
     fn named(name: &str) -> Result<Self> {
         Ok(match name.strip_prefix(CODEC_PACKAGE).unwrap_or_default() {
-            "DefaultCodec" | "DeflateCodec" => Self::Stream(Codec::Deflate),
-            "GzipCodec" => Self::Stream(Codec::Gzip),
-            "BZip2Codec" => Self::Stream(Codec::Bzip2),
-            "ZStandardCodec" => Self::Stream(Codec::Zstd),
             "SnappyCodec" => Self::Snappy,
             "Lz4Codec" => Self::Lz4,
-            _ => bail!("it is compressed with {name:?}, which is not supported"),
+            class => Self::Stream(Codec::named(class).with_context(|| {
+                format!("it is compressed with {name:?}, which is not supported")
+            })?),
         })
     }
 

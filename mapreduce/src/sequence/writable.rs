@@ -71,8 +71,53 @@ pub enum Writable<'a> {
     Double(f64),
 }
 
+impl Writable<'_> {
+    pub fn class(&self) -> Class {
+        match self {
+            Self::Null => Class::Null,
+            Self::Text(_) => Class::Text,
+            Self::Bytes(_) => Class::Bytes,
+            Self::Boolean(_) => Class::Boolean,
+            Self::Int(_) => Class::Int,
+            Self::Long(_) => Class::Long,
+            Self::Float(_) => Class::Float,
+            Self::Double(_) => Class::Double,
+        }
+    }
+
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        match *self {
+            Self::Null => {}
+            Self::Text(text) => {
+                put_length(text.len(), out);
+                out.extend_from_slice(text);
+            }
+            Self::Bytes(bytes) => {
+                out.extend((bytes.len() as u32).to_be_bytes().iter().chain(bytes))
+            }
+            Self::Boolean(flag) => out.push(flag.into()),
+            Self::Int(number) => out.extend(number.to_be_bytes()),
+            Self::Long(number) => out.extend(number.to_be_bytes()),
+            Self::Float(number) => out.extend(number.to_be_bytes()),
+            Self::Double(number) => out.extend(number.to_be_bytes()),
+        }
+    }
+}
+
+pub(super) fn put_length(length: usize, out: &mut Vec<u8>) {
+    let unused = (length as u32).leading_zeros() as u8 / 8;
+    if length > 0x7f {
+        out.push(0x8c + unused);
+    }
+    out.extend(&(length as u32).to_be_bytes()[unused.min(3).into()..]);
+}
+
 /// As Java prints it.
 impl Field for Writable<'_> {
+    fn writable(&self) -> Option<Writable<'_>> {
+        Some(*self)
+    }
+
     fn write_text(&self, out: &mut Vec<u8>) {
         match self {
             Self::Null => "(null)".write_text(out),

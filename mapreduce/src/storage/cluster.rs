@@ -1,21 +1,31 @@
+use std::collections::HashMap;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use minihdfs_client::{BlockLocation, Client, DfsPath, Error, FileReader, FileStatus, FileWriter};
-use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
+use parking_lot::Mutex;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
 
 use super::{FileInfo, InputFile, OutputFile, Storage};
 
 const CONCURRENT_CALLS: usize = 64;
 
 /// The cluster's file system, for threads other than the one that runs the client.
-pub struct ClusterStorage(pub Client);
+pub struct ClusterStorage {
+    client: Client,
+    prefetched: Mutex<HashMap<String, JoinHandle<io::Result<FileReader>>>>,
+}
 
 impl ClusterStorage {
+    pub fn new(client: Client) -> Self {
+        Self { client, prefetched: Mutex::default() }
+    }
+
     fn runtime(&self) -> &Handle {
-        self.0.namenodes().endpoint().runtime()
+        self.client.namenodes().endpoint().runtime()
     }
 
     fn wait<T>(&self, call: impl Future<Output = Result<T, Error>>) -> io::Result<T> {
@@ -30,70 +40,94 @@ fn info(path: &DfsPath, status: &FileStatus) -> FileInfo {
 
 impl Storage for ClusterStorage {
     fn absolute(&self, path: &str) -> io::Result<String> {
-        Ok(self.0.resolve(path)?.to_string())
+        Ok(self.client.resolve(path)?.to_string())
     }
 
     fn stat(&self, path: &str) -> io::Result<Option<FileInfo>> {
-        Ok(self.wait(self.0.entry(path))?.map(|entry| info(&entry.path, &entry.status)))
+        Ok(self.wait(self.client.entry(path))?.map(|entry| info(&entry.path, &entry.status)))
     }
 
     fn glob(&self, pattern: &str) -> io::Result<Vec<FileInfo>> {
         Ok(self
-            .wait(self.0.glob(pattern))?
+            .wait(self.client.glob(pattern))?
             .iter()
             .map(|entry| info(&entry.path, &entry.status))
             .collect())
     }
 
     fn list(&self, folder: &str) -> io::Result<Vec<FileInfo>> {
-        let folder = self.0.resolve(folder)?;
-        self.wait(self.0.list(&folder))?
+        let folder = self.client.resolve(folder)?;
+        self.wait(self.client.list(&folder))?
             .iter()
             .map(|status| Ok(info(&folder.join(&status.name)?, status)))
             .collect()
     }
 
-    fn locate(&self, files: &[FileInfo]) -> io::Result<Vec<Vec<BlockLocation>>> {
-        let calls = stream::iter(files)
-            .map(|file| self.0.get_file_block_locations(&file.path, 0, file.length));
-        self.wait(calls.buffered(CONCURRENT_CALLS).try_collect())
+    fn locate(&self, files: &[FileInfo]) -> Vec<io::Result<Vec<BlockLocation>>> {
+        // On the client's own thread, which spares each call two switches between threads.
+        let (client, files) = (self.client.clone(), files.to_vec());
+        let count = files.len();
+        let locate = move |file: FileInfo| {
+            let client = client.clone();
+            async move { Ok(client.get_file_block_locations(&file.path, 0, file.length).await?) }
+        };
+        let all = self
+            .runtime()
+            .spawn(stream::iter(files).map(locate).buffered(CONCURRENT_CALLS).collect());
+        self.runtime().block_on(all).unwrap_or_else(|stopped| {
+            (0..count).map(|_| Err(io::Error::other(stopped.to_string()))).collect()
+        })
+    }
+
+    fn prefetch(&self, path: &str) {
+        let (client, owned) = (self.client.clone(), path.to_owned());
+        let fetch = async move {
+            let mut reader = client.open(owned).await?;
+            reader.fill_buf().await?;
+            Ok(reader)
+        };
+        self.prefetched.lock().insert(path.to_owned(), self.runtime().spawn(fetch));
     }
 
     fn open(&self, path: &str) -> io::Result<Box<dyn InputFile>> {
-        let reader = self.wait(self.0.open(path))?;
-        let info = info(&self.0.resolve(path)?, reader.status());
+        let prefetched = self.prefetched.lock().remove(path);
+        let reader = match prefetched {
+            Some(fetch) => self.runtime().block_on(fetch)??,
+            None => self.wait(self.client.open(path))?,
+        };
+        let info = info(&self.client.resolve(path)?, reader.status());
         Ok(Box::new(Input { reader, info, runtime: self.runtime().clone() }))
     }
 
     fn create(&self, path: &str) -> io::Result<Box<dyn OutputFile>> {
         Ok(Box::new(Output {
-            writer: self.wait(self.0.create(path))?,
+            writer: self.wait(self.client.create(path))?,
             runtime: self.runtime().clone(),
         }))
     }
 
     fn mkdirs(&self, path: &str, private: bool) -> io::Result<()> {
         if private {
-            self.wait(self.0.mkdir_with(path, 0o700, true))
+            self.wait(self.client.mkdir_with(path, 0o700, true))
         } else {
-            self.wait(self.0.mkdirs(path))
+            self.wait(self.client.mkdirs(path))
         }
     }
 
     fn rename_all(&self, moves: &[(String, String)]) -> io::Result<()> {
         self.wait(
-            stream::iter(moves)
-                .map(Ok)
-                .try_for_each_concurrent(CONCURRENT_CALLS, |(from, to)| self.0.rename(from, to)),
+            stream::iter(moves).map(Ok).try_for_each_concurrent(CONCURRENT_CALLS, |(from, to)| {
+                self.client.rename(from, to)
+            }),
         )
     }
 
     fn discard(&self, path: &str) -> io::Result<()> {
-        self.wait(self.0.discard(path)).map(drop)
+        self.wait(self.client.discard(path)).map(drop)
     }
 
     fn delete_tree(&self, path: &str) -> io::Result<()> {
-        match self.wait(self.0.delete_tree(path)) {
+        match self.wait(self.client.delete_tree(path)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             deleted => deleted,
         }

@@ -92,8 +92,8 @@ impl Storage for LocalStorage {
         Ok(entries)
     }
 
-    fn locate(&self, files: &[FileInfo]) -> io::Result<Vec<Vec<BlockLocation>>> {
-        Ok(vec![Vec::new(); files.len()])
+    fn locate(&self, files: &[FileInfo]) -> Vec<io::Result<Vec<BlockLocation>>> {
+        files.iter().map(|_| Ok(Vec::new())).collect()
     }
 
     fn open(&self, path: &str) -> io::Result<Box<dyn InputFile>> {

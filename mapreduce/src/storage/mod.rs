@@ -36,7 +36,9 @@ pub trait Storage: Send + Sync {
     /// A folder's entries, in order.
     fn list(&self, folder: &str) -> io::Result<Vec<FileInfo>>;
     /// The blocks of each file.
-    fn locate(&self, files: &[FileInfo]) -> io::Result<Vec<Vec<BlockLocation>>>;
+    fn locate(&self, files: &[FileInfo]) -> Vec<io::Result<Vec<BlockLocation>>>;
+    /// Says that this small file will soon be opened and read whole.
+    fn prefetch(&self, _path: &str) {}
     fn open(&self, path: &str) -> io::Result<Box<dyn InputFile>>;
     /// The path must not exist.
     fn create(&self, path: &str) -> io::Result<Box<dyn OutputFile>>;
@@ -66,4 +68,11 @@ pub trait OutputFile: Write + Send {
 
     /// Returns when the file is on disk.
     fn close(self: Box<Self>) -> io::Result<()>;
+}
+
+/// The pattern that matches just this path.
+pub fn literal(path: &str) -> String {
+    path.chars()
+        .flat_map(|letter| "\\*?[]{}".contains(letter).then_some('\\').into_iter().chain([letter]))
+        .collect()
 }

@@ -5,15 +5,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use minihdfs_client::Client;
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, mpsc};
 
 use super::TaskTracker;
+use super::cache::Cached;
 use super::process::TaskProcess;
 use crate::Result;
 use crate::properties::Tuning;
-use crate::protocol::{Assignment, AttemptEvent, AttemptId, JobLaunch, Program, Success};
+use crate::protocol::{
+    Assignment, AttemptEvent, AttemptId, JobLaunch, Program, Progress, SideFile, Success,
+};
 use crate::worker::{Briefing, Startup};
 
 pub type Events = mpsc::UnboundedSender<(AttemptId, AttemptEvent)>;
@@ -29,9 +31,10 @@ pub struct LocalJob {
 }
 
 struct JobSite {
-    /// One on each disk that works. Tasks may write only in their `work` subfolders.
+    /// One on each disk that works.
     folders: Vec<PathBuf>,
-    program: Option<PathBuf>,
+    program: Option<Cached>,
+    side_files: Vec<(String, Cached)>,
 }
 
 impl LocalJob {
@@ -46,19 +49,15 @@ impl LocalJob {
 
     /// Where its tasks keep spills and map outputs.
     pub fn scratch(&self) -> Vec<PathBuf> {
-        self.site
-            .get()
-            .iter()
-            .flat_map(|site| &site.folders)
-            .map(|folder| folder.join("work"))
-            .collect()
+        self.site.get().map(|site| site.folders.clone()).unwrap_or_default()
     }
 
     pub async fn run(self: Arc<Self>, assignment: Assignment, events: Events) {
         let (attempt, mut log) = (assignment.attempt, String::new());
         let tell = |event| drop(events.send((attempt, event)));
-        let outcome =
-            self.try_run(assignment, &mut log, |done| tell(AttemptEvent::Progress(done))).await;
+        let outcome = self
+            .try_run(assignment, &mut log, |progress| tell(AttemptEvent::Progress(progress)))
+            .await;
         tell(AttemptEvent::Ended { outcome: outcome.map_err(|error| format!("{error:#}")), log });
     }
 
@@ -66,11 +65,11 @@ impl LocalJob {
         &self,
         assignment: Assignment,
         log: &mut String,
-        on_progress: impl Fn(f32),
+        on_progress: impl Fn(Progress),
     ) -> Result<Success> {
         let kind = assignment.attempt.task.kind;
         let tuning = Tuning::from(&self.launch.spec.properties)?;
-        let idle = self.idle[kind as usize].lock().pop();
+        let idle = self.idle[kind.slot()].lock().pop();
         let mut process = match idle {
             Some(process) => process,
             None => self.start_process().await?,
@@ -79,7 +78,7 @@ impl LocalJob {
         *log = process.take_log();
         // After a failure, nothing is known about the state that the process is in.
         if outcome.is_ok() {
-            self.idle[kind as usize].lock().push(process);
+            self.idle[kind.slot()].lock().push(process);
         }
         outcome
     }
@@ -91,46 +90,55 @@ impl LocalJob {
             readable: settings.readable.clone(),
             private: node.private.iter().chain(&node.disks).cloned().collect(),
             writable: self.scratch(),
-            program: site.program.clone(),
+            granted: site
+                .program
+                .iter()
+                .chain(site.side_files.iter().map(|(_, file)| file))
+                .map(Cached::path)
+                .collect(),
+            program: site.program.as_ref().map(Cached::path),
         };
         let briefing = Briefing {
             launch: self.launch.clone(),
             namenodes: namenodes.addresses().to_vec(),
             node: node.name.clone(),
             scratch: self.scratch(),
+            side_files: site
+                .side_files
+                .iter()
+                .map(|(name, file)| (name.clone(), file.path()))
+                .collect(),
         };
         TaskProcess::start(&startup, &briefing).await.context("cannot start a task process")
     }
 
     async fn set_up(&self) -> Result<JobSite> {
         let name = format!("{}.{:08x}", self.launch.id, rand::random::<u32>());
-        let mut site = JobSite { folders: Vec::new(), program: None };
+        let mut site = JobSite { folders: Vec::new(), program: None, side_files: Vec::new() };
         let mut last_error = None;
         for root in self.tracker.scratch_roots() {
             let folder = root.join(&name);
-            match std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder.join("work"))
-            {
+            match std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder) {
                 Ok(()) => site.folders.push(folder),
                 Err(error) => last_error = Some(error),
             }
         }
         ensure!(!site.folders.is_empty(), "no disk has room for scratch files: {last_error:?}");
-        if let Program::Stored { path, .. } = &self.launch.spec.program {
-            let local = site.folders[0].join("program");
-            self.download(path, &local)
-                .await
-                .with_context(|| format!("cannot fetch the program `{path}'"))?;
-            site.program = Some(local);
+        let (namenodes, credentials) =
+            (self.tracker.namenodes.addresses(), &self.launch.credentials);
+        let fetch = |resource| self.tracker.cache.get(resource, namenodes, credentials);
+        if let Program::Stored { executable, .. } = &self.launch.spec.program {
+            site.program = Some(fetch(executable).await.context("cannot fetch the job's program")?);
+        }
+        for SideFile { name, resource } in &self.launch.spec.side_files {
+            site.side_files.push((
+                name.clone(),
+                fetch(resource)
+                    .await
+                    .with_context(|| format!("cannot install the side file {name}"))?,
+            ));
         }
         Ok(site)
-    }
-
-    async fn download(&self, path: &str, local: &Path) -> Result<()> {
-        let client = Client::new(self.tracker.namenodes.addresses(), &self.launch.credentials)?;
-        let mut file = tokio::fs::File::create(local).await?;
-        tokio::io::copy_buf(&mut client.open(path).await?, &mut file).await?;
-        client.close().await;
-        Ok(file.into_std().await.set_permissions(PermissionsExt::from_mode(0o500))?)
     }
 }
 
@@ -141,6 +149,20 @@ impl Drop for JobSite {
     }
 }
 
+/// A task or an archive may have made folders that even their owner cannot empty.
+fn unlock(top: &Path) {
+    let mut pending = vec![top.to_owned()];
+    while let Some(folder) = pending.pop() {
+        let _ = std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o700));
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        pending.extend(
+            entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                .map(|entry| entry.path()),
+        );
+    }
+}
+
 pub fn remove_folder(folder: &Path) {
     // A task that has just been killed may still have added a file.
     for pause_ms in [0, 10, 1000] {
@@ -148,6 +170,7 @@ pub fn remove_folder(folder: &Path) {
         if std::fs::remove_dir_all(folder).is_ok() || !folder.exists() {
             return;
         }
+        unlock(folder);
     }
     tracing::warn!("cannot remove {}", folder.display());
 }

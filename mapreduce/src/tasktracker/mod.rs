@@ -1,18 +1,23 @@
 //! The TaskTracker: it runs the tasks that the JobTracker sends, in confined processes, and serves
 //! their map outputs.
 
+mod cache;
 mod job;
 mod link;
 mod process;
 mod shuffle;
 
+pub use crate::worker::confine::is_available as can_confine;
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use bytesize::ByteSize;
+use cache::Cache;
 use job::LocalJob;
+pub(crate) use job::remove_folder;
 use minihdfs_proto::rpc::{NameNodes, Peer};
 use minihdfs_proto::security::Identity;
 use minihdfs_proto::{Error, Name, Result};
@@ -36,6 +41,8 @@ pub struct Settings {
     pub reduce_slots: Option<NonZeroU32>,
     /// Folders that tasks may read and run programs from, besides the system's.
     pub readable: Vec<PathBuf>,
+    /// How much of jobs' programs and side files to keep for later jobs. By default 10 GiB.
+    pub cache_size: Option<ByteSize>,
 }
 
 /// Where a TaskTracker runs.
@@ -58,13 +65,18 @@ pub struct TaskTracker {
     site: Site,
     settings: Settings,
     namenodes: NameNodes,
+    cache: Cache,
     jobs: Mutex<HashMap<JobId, Arc<LocalJob>>>,
 }
 
 impl TaskTracker {
     /// Removes the scratch files of an earlier run.
     pub fn new(site: Site, namenodes: NameNodes, settings: Settings) -> Arc<Self> {
-        let tracker = Self { site, settings, namenodes, jobs: Mutex::default() };
+        let cache = Cache::new(
+            site.disks.first().map(|disk| disk.join("cache")),
+            settings.cache_size.unwrap_or(ByteSize::gib(10)).as_u64(),
+        );
+        let tracker = Self { site, settings, namenodes, cache, jobs: Mutex::default() };
         tracker.remove_scratch();
         Arc::new(tracker)
     }
@@ -96,7 +108,7 @@ impl TaskTracker {
             peer: self.peer(),
             rack: self.site.rack.clone(),
             slots: [map_slots, self.settings.reduce_slots.map_or(map_slots, u32::from)],
-            confines_tasks: confine::is_available(),
+            confines_tasks: can_confine(),
             platform: platform(),
         }
     }

@@ -17,12 +17,12 @@ use tokio::time::Instant;
 use crate::Result;
 use crate::properties::{MAP_MEMORY_MB, REDUCE_MEMORY_MB, TIMEOUT_MS, Tuning};
 use crate::protocol::{Assignment, Progress, Success};
-use crate::worker::{Briefing, FromWorker, Startup, TASK_VARIABLE, frames};
+use crate::worker::{Briefing, FromWorker, Startup, TASK_VARIABLE, confine, frames};
 
 const LOG_BYTES: usize = 16 << 10;
 const CHECK_EVERY: Duration = Duration::from_millis(250);
 /// What a task inherits of the node's environment, which may hold secrets.
-const INHERITED: [&str; 5] = ["PATH", "LANG", "LC_ALL", "TZ", "RUST_BACKTRACE"];
+const INHERITED: [&str; 4] = ["LANG", "LC_ALL", "TZ", "RUST_BACKTRACE"];
 
 /// Dropping it kills the process and all that it has started.
 pub struct TaskProcess {
@@ -46,6 +46,7 @@ impl TaskProcess {
             .arg(format!("(task of {})", briefing.launch.id))
             .env_clear()
             .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+            .env("PATH", confine::search_path(&startup.readable))
             .env(TASK_VARIABLE, "confine")
             .envs([("HOME", home), ("TMPDIR", home)])
             .current_dir(home)
@@ -77,9 +78,9 @@ impl TaskProcess {
         &mut self,
         assignment: Assignment,
         tuning: &Tuning,
-        on_progress: impl Fn(f32),
+        on_progress: impl Fn(Progress),
     ) -> Result<Success> {
-        let kind = assignment.attempt.task.kind as usize;
+        let kind = assignment.attempt.task.kind.slot();
         // If the process has died, reading shows that, and how.
         let _ = self.socket.write_all(&frames::encode(&assignment)).await;
         let (mut progress, mut last_sign) = (Progress::default(), Instant::now());
@@ -106,8 +107,8 @@ impl TaskProcess {
                 match message {
                     FromWorker::Ended(outcome) => return outcome.map_err(anyhow::Error::msg),
                     FromWorker::Progress(new) if new != progress => {
-                        (progress, last_sign) = (new, Instant::now());
-                        on_progress(new.done);
+                        (progress, last_sign) = (new.clone(), Instant::now());
+                        on_progress(new);
                     }
                     FromWorker::Progress(_) => {}
                 }

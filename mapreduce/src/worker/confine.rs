@@ -6,7 +6,31 @@
 //! or times by its path, changing another process's limits, and leaving the process group by which
 //! the tracker ends it.
 
+use std::ffi::OsString;
+use std::path::PathBuf;
+
 pub use imp::{is_available, this_process};
+
+const SYSTEM: &[&str] = &[
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib64",
+    "/proc",
+    "/sys/devices/system/cpu",
+    "/sys/fs/cgroup",
+];
+
+/// The node's `PATH` without the folders that tasks may not read, at which a shell would stop.
+pub fn search_path(readable: &[PathBuf]) -> OsString {
+    let allowed: Vec<_> =
+        SYSTEM.iter().map(PathBuf::from).chain(readable.iter().cloned()).collect();
+    let path = std::env::var_os("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".into());
+    let usable = std::env::split_paths(&path)
+        .filter(|folder| !is_available() || allowed.iter().any(|top| folder.starts_with(top)));
+    std::env::join_paths(usable).unwrap_or_default()
+}
 
 #[cfg(target_os = "linux")]
 mod imp {
@@ -23,20 +47,11 @@ mod imp {
         SeccompRule,
     };
 
+    use super::SYSTEM;
     use crate::Result;
     use crate::worker::Startup;
 
     const NEWEST: ABI = ABI::V9;
-    const SYSTEM: &[&str] = &[
-        "/usr",
-        "/bin",
-        "/sbin",
-        "/lib",
-        "/lib64",
-        "/proc",
-        "/sys/devices/system/cpu",
-        "/sys/fs/cgroup",
-    ];
     /// Not all of `/etc`, which has secrets that a node running as root could read.
     const IN_ETC: &[&str] = &[
         "alternatives",
@@ -71,7 +86,7 @@ mod imp {
     pub fn this_process(startup: &Startup) -> Result<()> {
         let private: Vec<_> =
             startup.private.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        let mut readable: Vec<_> = startup.program.iter().cloned().collect();
+        let mut readable = startup.granted.clone();
         let listed = SYSTEM
             .iter()
             .map(PathBuf::from)
@@ -101,7 +116,12 @@ mod imp {
             None,
             CapabilitySets { effective: none, permitted: none, inheritable: none },
         )?;
-        Ok(seccompiler::apply_filter(&filter()?)?)
+        // A task is handed descriptors of replicas. These calls are ignored rather than refused,
+        // since every program that copies a file makes them.
+        let ignored =
+            [libc::SYS_fchmod, libc::SYS_fchown, libc::SYS_fsetxattr, libc::SYS_fremovexattr];
+        answer(ignored.map(|call| (call, Vec::new())).into(), 0)?;
+        answer(refused_calls()?, libc::EPERM)
     }
 
     /// Entries such as `python` stand for `python3.11` too.
@@ -130,7 +150,18 @@ mod imp {
         }
     }
 
-    fn filter() -> Result<BpfProgram> {
+    /// System calls, each with the cases that are meant, or none for all.
+    type Calls = BTreeMap<i64, Vec<SeccompRule>>;
+
+    fn answer(calls: Calls, errno: i32) -> Result<()> {
+        let (answer, architecture) =
+            (SeccompAction::Errno(errno.cast_unsigned()), std::env::consts::ARCH.try_into()?);
+        let program: BpfProgram =
+            SeccompFilter::new(calls, SeccompAction::Allow, answer, architecture)?.try_into()?;
+        Ok(seccompiler::apply_filter(&program)?)
+    }
+
+    fn refused_calls() -> Result<Calls> {
         // These have one number on every architecture, and are too new for `libc` to name on all.
         const FCHMODAT2: i64 = 452;
         const SETXATTRAT: i64 = 463;
@@ -150,6 +181,7 @@ mod imp {
             libc::SYS_setsid,
             libc::SYS_setpgid,
             libc::SYS_io_uring_setup,
+            libc::SYS_ioprio_set,
         ];
         #[cfg(target_arch = "x86_64")]
         let older = [
@@ -166,27 +198,20 @@ mod imp {
         let unless_zero = [
             (libc::SYS_utimensat, 1),
             (libc::SYS_prlimit64, 0),
+            (libc::SYS_setpriority, 0),
             (libc::SYS_setpriority, 1),
             (libc::SYS_sched_setaffinity, 0),
             (libc::SYS_sched_setscheduler, 0),
             (libc::SYS_sched_setattr, 0),
-            (libc::SYS_ioprio_set, 1),
         ];
-        let mut denied: BTreeMap<_, _> =
+        let mut denied: Calls =
             always.into_iter().chain(older).map(|call| (call, Vec::new())).collect();
         for (call, argument) in unless_zero {
             let is_set =
                 SeccompCondition::new(argument, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0)?;
-            denied.insert(call, vec![SeccompRule::new(vec![is_set])?]);
+            denied.entry(call).or_default().push(SeccompRule::new(vec![is_set])?);
         }
-        let refusal = SeccompAction::Errno(libc::EPERM.cast_unsigned());
-        Ok(SeccompFilter::new(
-            denied,
-            SeccompAction::Allow,
-            refusal,
-            std::env::consts::ARCH.try_into()?,
-        )?
-        .try_into()?)
+        Ok(denied)
     }
 }
 

@@ -24,10 +24,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::commit::Staging;
 use crate::engine::{Gatherer, run_map, run_reduce};
-use crate::input::Split;
+use crate::output::OutputFormat;
 use crate::properties::Tuning;
 use crate::protocol::{
-    Assignment, AttemptId, JobLaunch, JobSpec, Product, Progress, Success, TaskKind,
+    Assignment, AttemptId, JobLaunch, JobSpec, Progress, Step, Success, TaskId, TaskKind,
 };
 use crate::storage::{ClusterStorage, Storage};
 use crate::task::catch_panic;
@@ -43,6 +43,8 @@ pub struct Startup {
     pub readable: Vec<PathBuf>,
     pub private: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
+    /// The job's own entries in the node's cache.
+    pub granted: Vec<PathBuf>,
     pub program: Option<PathBuf>,
 }
 
@@ -53,6 +55,7 @@ pub struct Briefing {
     pub namenodes: Vec<SocketAddr>,
     pub node: Name,
     pub scratch: Vec<PathBuf>,
+    pub side_files: Vec<(String, PathBuf)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,8 +68,7 @@ pub enum FromWorker {
 #[derive(Clone, Copy)]
 pub(crate) struct Engine {
     pub job_type: &'static str,
-    map: fn(&Task, &[Split], &mut Kept) -> Result<Product>,
-    reduce: fn(&Task, &mut FetchAll) -> Result<Product>,
+    run: fn(&Task, &Assignment, &mut Kept, &mut FetchAll) -> Result<()>,
 }
 
 /// Memory that one task leaves for the next.
@@ -75,22 +77,52 @@ pub(crate) type FetchAll<'a> = dyn FnMut(&Gatherer) -> Result<()> + 'a;
 
 impl Engine {
     pub fn of<J: Job>() -> Self {
-        Self { job_type: std::any::type_name::<J>(), map: run_map::<J>, reduce: run_reduce::<J> }
+        Self { job_type: std::any::type_name::<J>(), run: run::<J> }
     }
 
     pub fn run(
         &self,
         task: Task,
-        splits: &[Split],
+        assignment: &Assignment,
         kept: &mut Kept,
         fetch_all: &mut FetchAll,
     ) -> Result<Success> {
-        let product = catch_panic(|| match task.attempt.task.kind {
-            TaskKind::Map => (self.map)(&task, splits, kept),
-            TaskKind::Reduce => (self.reduce)(&task, fetch_all),
-        })?;
-        Ok(Success { product, counters: task.counters.into_inner() })
+        catch_panic(|| (self.run)(&task, assignment, kept, fetch_all))?;
+        Ok(Success { product: task.product.into_inner(), counters: task.counters.into_inner() })
     }
+}
+
+fn run<J: Job>(
+    task: &Task,
+    assignment: &Assignment,
+    kept: &mut Kept,
+    fetch_all: &mut FetchAll,
+) -> Result<()> {
+    let TaskId { kind, index } = task.attempt.task;
+    match Step::ALL.get(index as usize).filter(|_| kind == TaskKind::Step) {
+        Some(Step::SetUp) => return J::Output::set_up_job(task),
+        Some(Step::Abort) => return J::Output::abort_job(task),
+        Some(Step::Commit) => {
+            assignment
+                .winners
+                .iter()
+                .try_for_each(|&winner| J::Output::commit_task(task, winner))?;
+            return J::Output::commit_job(task);
+        }
+        None => {}
+    }
+    let outcome = catch_panic(|| {
+        J::Output::set_up_task(task)?;
+        if kind == TaskKind::Map {
+            run_map::<J>(task, &assignment.splits, kept)
+        } else {
+            run_reduce::<J>(task, fetch_all)
+        }
+    });
+    outcome.inspect_err(|_| {
+        J::Output::abort_task(task)
+            .unwrap_or_else(|error| eprintln!("the task's abort failed too: {error:#}"))
+    })
 }
 
 /// What all of a job's tasks in one process have in common.
@@ -99,6 +131,7 @@ pub(crate) struct Workplace {
     pub run: u32,
     pub storage: Arc<dyn Storage>,
     pub scratch: Vec<PathBuf>,
+    pub side_files: Vec<(String, PathBuf)>,
 }
 
 impl Workplace {
@@ -110,6 +143,9 @@ impl Workplace {
             storage: self.storage.clone(),
             output_prefix: Staging::of(&self.spec, &*self.storage).prefix(self.run, attempt),
             scratch: self.scratch.clone(),
+            side_files: self.side_files.clone(),
+            folder: Mutex::default(),
+            product: Mutex::default(),
             split: Mutex::default(),
             counters: Mutex::default(),
             progress,
@@ -169,18 +205,26 @@ impl Jobs {
                 .with_properties(&spec.properties)?
                 .near(briefing.node.clone())
         };
-        let storage = Arc::new(ClusterStorage(client.clone()));
-        let workplace =
-            Workplace { spec: spec.clone(), run: *run, storage, scratch: briefing.scratch.clone() };
+        let storage = Arc::new(ClusterStorage::new(client.clone()));
+        let workplace = Workplace {
+            spec: spec.clone(),
+            run: *run,
+            storage,
+            scratch: briefing.scratch.clone(),
+            side_files: briefing.side_files.clone(),
+        };
         let assignments = listen(socket.try_clone()?);
         let (socket, progress) = (Arc::new(Mutex::new(socket)), Arc::default());
         tell_progress(socket.clone(), Arc::clone(&progress));
 
         let mut kept = None;
         loop {
-            let Assignment { attempt, splits } = assignments.recv()?;
-            let task = workplace.task(attempt, progress.clone())?;
-            let outcome = engine.run(task, &splits, &mut kept, &mut |gatherer| {
+            let assignment = assignments.recv()?;
+            let task = workplace.task(assignment.attempt, progress.clone())?;
+            if !briefing.side_files.is_empty() {
+                std::env::set_current_dir(task.folder()?)?;
+            }
+            let outcome = engine.run(task, &assignment, &mut kept, &mut |gatherer| {
                 fetch::all(&client, &briefing.node, gatherer)
             });
             std::io::stdout().flush()?;
@@ -208,7 +252,7 @@ fn tell_progress(socket: Arc<Mutex<File>>, progress: Arc<Mutex<Progress>>) {
         loop {
             std::thread::sleep(PROGRESS_EVERY);
             let mut socket = socket.lock();
-            let progress = *progress.lock();
+            let progress = progress.lock().clone();
             if progress.steps > 0
                 && socket.write_all(&frames::encode(&FromWorker::Progress(progress))).is_err()
             {

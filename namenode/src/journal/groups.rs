@@ -7,11 +7,13 @@
 use std::io;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use minihdfs_proto::codec;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::mark::Mark;
 use super::store::{Batch, Key, MAX_VALUE_BYTES, Store, damaged};
 use super::{LogEntry, LogId, Vote};
 
@@ -25,6 +27,7 @@ const PURGE_STEP: usize = 1000;
 #[derive(Clone)]
 pub struct Groups {
     store: Store,
+    mark: Arc<Mark>,
 }
 
 fn first_key(index: u64) -> Key {
@@ -47,9 +50,12 @@ impl Groups {
     }
 
     pub fn open(path: &Path) -> io::Result<Self> {
-        let groups = Self { store: Store::open(path)? };
+        let groups = Self { store: Store::open(path)?, mark: Arc::new(Mark::open(path)?) };
         match groups.get(FORMAT)? {
-            Some(FORMAT_VERSION) => Ok(groups),
+            Some(FORMAT_VERSION) => {
+                let last = groups.last()?.max(groups.purged()?);
+                groups.mark.require_reach(last.map_or(0, |last| last.index + 1)).map(|()| groups)
+            }
             Some(other) => {
                 Err(io::Error::other(format!("it has format {other}, which needs a newer hdfs")))
             }
@@ -87,7 +93,8 @@ impl Groups {
     pub fn append(&self, entries: &[LogEntry]) -> io::Result<()> {
         let mut batch = Batch::default();
         put_group(&mut batch, entries);
-        self.store.commit(batch)
+        self.store.commit(batch)?;
+        entries.last().map_or(Ok(()), |last| self.mark.set(last.log_id.index + 1))
     }
 
     /// The first index of the group that holds `index`, or else of the last group before it.
@@ -128,6 +135,7 @@ impl Groups {
 
     /// Removes the entries from `index` on.
     pub fn truncate(&self, index: u64) -> io::Result<()> {
+        self.mark.lower(index)?;
         let start = self.group_at(index)?.unwrap_or(index);
         let mut batch = Batch::default();
         for piece in self.store.range(first_key(start)..) {

@@ -33,9 +33,11 @@ struct Recent {
     purged: Option<LogId>,
 }
 
+type Step = dyn FnOnce(&Groups) -> io::Result<()> + Send;
+
 enum Write {
     Append(Vec<LogEntry>, IOFlushed<Types>),
-    Other(Box<dyn FnOnce(&Groups) -> io::Result<()> + Send>, oneshot::Sender<io::Result<()>>),
+    Other(Box<Step>, oneshot::Sender<io::Result<()>>),
 }
 
 impl Log {

@@ -5,6 +5,7 @@ mod applier;
 mod checkpoint;
 mod groups;
 mod log;
+mod mark;
 mod store;
 #[cfg(test)]
 mod tests;

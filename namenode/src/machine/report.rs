@@ -14,15 +14,18 @@ impl NameNode {
         let members = self.nodes.members();
         let mut problems: Vec<_> =
             members.clone().flat_map(|(_, node)| self.problems_of(node)).collect();
-        if self.is_in_doubt
-            && !members.clone().any(|(_, node)| node.link.as_ref().is_some_and(|link| link.doubts))
-        {
-            problems.push(doubt("a DataNode"));
+        if self.is_in_doubt {
+            let doubts =
+                |(_, node): &(NodeId, &Node)| node.link.as_ref().is_some_and(|link| link.doubts);
+            problems.push(doubt(
+                members.clone().find(doubts).map_or("a DataNode", |(_, node)| &node.name),
+            ));
         }
         ClusterReport {
             blocks: self.blocks.len() as u64,
             repairing: self.repair.backlog() as u64,
             nodes: members.map(|(id, node)| self.node_report(id, node)).collect(),
+            is_in_doubt: self.is_in_doubt,
             problems,
         }
     }
@@ -58,9 +61,6 @@ impl NameNode {
             ));
         }
         let Some(link) = &node.link else { return problems };
-        if link.doubts {
-            problems.push(doubt(name));
-        }
         if let Some((address, _)) =
             link.rival.filter(|&(_, seen)| self.now.since(seen) < Duration::from_secs(10))
         {

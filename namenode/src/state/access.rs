@@ -77,7 +77,7 @@ impl State {
         if actor.is_superuser || self.owns(actor, ino) {
             return Ok(());
         }
-        Err(self.denied(actor, "do what only the owner may to", ino))
+        Err(self.denied(actor, "act as the owner of", ino))
     }
 
     /// Checks that `ino` may be taken out of its folder, and returns that folder.

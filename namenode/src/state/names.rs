@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use minihdfs_proto::namenode::TRASH;
 use minihdfs_proto::namenode::Usage;
 use minihdfs_proto::{DfsPath, Error, Result};
 
@@ -99,6 +100,10 @@ impl State {
     ) -> Result<()> {
         let source = self.find(actor, from)?;
         self.require_unlink(actor, source)?;
+        // The trash is emptied with the superuser's rights.
+        if to.as_str().split('/').any(|name| name == TRASH) {
+            self.require_emptying(actor, source)?;
+        }
         let walk = self.walk(actor, to)?;
         let replaced = (walk.missing == 0).then_some(walk.deepest);
         if replaced.is_some() && !replace {

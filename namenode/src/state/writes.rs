@@ -73,6 +73,10 @@ impl State {
         let owner = self.tables.accounts.intern(&actor.name)?;
         let mut inode =
             Inode::new(Kind::File, owner, self.tree[folder].group, options.mode, self.now);
+        // Replacing a file must not show it to more users.
+        if let Some(old) = replaced {
+            (inode.mode, inode.group) = (inode.mode & self.tree[old].mode, self.tree[old].group);
+        }
         inode.replication = options.replication;
         inode.block_size = options.block_size as u32;
         let file = self.tree.insert(inode);

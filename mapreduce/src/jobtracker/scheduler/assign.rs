@@ -11,14 +11,14 @@ use minihdfs_proto::Name;
 
 use super::{Scheduler, Tracker};
 use crate::jobtracker::job::{Attempt, RunningJob};
-use crate::protocol::{Assignment, JobId, Program, TaskId, TaskKind, TrackerOrder};
+use crate::protocol::{Assignment, JobId, Program, Step, TaskId, TaskKind, TrackerOrder};
 
 /// How long a job waits with nothing running before it may take a spare slot.
 const STARVED_AFTER: Duration = Duration::from_secs(1);
 
 impl Scheduler {
     pub(super) fn assign(&mut self) {
-        for kind in [TaskKind::Map, TaskKind::Reduce] {
+        for kind in [TaskKind::Step, TaskKind::Map, TaskKind::Reduce] {
             // One task for each node in each round, which spreads a small job over the cluster.
             while self.assign_round(kind) {}
         }
@@ -35,8 +35,7 @@ impl Scheduler {
             .filter(|tracker| self.is_heard(tracker))
             .all(|tracker| tracker.rests_until > self.now);
         let has_slot = |tracker: &Tracker, spare| {
-            tracker.running[kind as usize].len()
-                < (tracker.about.slots[kind as usize] + spare) as usize
+            tracker.running[kind.slot()].len() < (tracker.about.slots[kind.slot()] + spare) as usize
         };
         let usable = self.trackers.iter().filter(|(_, tracker)| {
             self.is_heard(tracker) && (all_rest || tracker.rests_until <= self.now)
@@ -79,8 +78,7 @@ impl Scheduler {
             *running_by_user.entry(user(job)).or_default() += job.phase(kind).running.len();
         }
         let has_work = |job: &&RunningJob| {
-            let is_due = job.ending.is_none() && (kind == TaskKind::Map || job.wants_reducers());
-            is_due
+            job.is_due(kind)
                 && (!job.phase(kind).waiting.is_empty()
                     || self.stragglers(job, kind).next().is_some())
         };
@@ -95,7 +93,7 @@ impl Scheduler {
     }
 
     fn is_starved(&self, job: &RunningJob, kind: TaskKind) -> bool {
-        let can_finish = kind == TaskKind::Map || job.phase(TaskKind::Map).is_finished();
+        let can_finish = kind != TaskKind::Reduce || job.phase(TaskKind::Map).is_finished();
         can_finish
             && job.phase(kind).running.is_empty()
             && self.now.since(job.started) >= STARVED_AFTER
@@ -149,7 +147,7 @@ impl Scheduler {
         let usual = phase
             .time_spent
             .checked_div(phase.finished)
-            .filter(|_| job.tuning.speculates[kind as usize]);
+            .filter(|_| kind != TaskKind::Step && job.tuning.speculates[kind.slot()]);
         let candidates =
             usual.filter(|_| self.now.since(job.started) >= self.settings.speculate_after.0);
         let attempts = candidates
@@ -157,7 +155,8 @@ impl Scheduler {
             .flat_map(|usual| phase.running.iter().map(move |running| (usual, running)));
         attempts.filter_map(move |(usual, (&(index, _), attempt))| {
             let elapsed = self.now.since(job.working_since(kind, attempt)?);
-            let remaining = elapsed.as_secs_f32() * (1.0 - attempt.done) / attempt.done.max(0.01);
+            let remaining = elapsed.as_secs_f32() * (1.0 - attempt.progress.done)
+                / attempt.progress.done.max(0.01);
             let is_late = elapsed >= self.settings.speculate_after.0.max(2 * usual)
                 && remaining > usual.as_secs_f32();
             (is_late && phase.attempts_of(index).count() == 1).then_some((index, attempt))
@@ -167,7 +166,11 @@ impl Scheduler {
     fn launch(&mut self, id: JobId, task: TaskId, node: &Name) {
         let rack_of = |node: &Name| self.trackers.get(node).map(|tracker| &tracker.about.rack);
         let Some(job) = self.jobs.get_mut(&id) else { return };
-        job.counters.add(["TOTAL_LAUNCHED_MAPS", "TOTAL_LAUNCHED_REDUCES"][task.kind as usize], 1);
+        job.counters.add(
+            ["TOTAL_LAUNCHED_MAPS", "TOTAL_LAUNCHED_REDUCES", "TOTAL_LAUNCHED_STEPS"]
+                [task.kind as usize],
+            1,
+        );
         if task.kind == TaskKind::Map {
             let locality = if job.hosts(task).contains(node) {
                 job.last_local_launch = self.now;
@@ -186,12 +189,17 @@ impl Scheduler {
             .filter(|_| task.kind == TaskKind::Map)
             .cloned()
             .unwrap_or_default();
+        let winners = if task == Step::Commit.task() {
+            job.winners().into_iter().map(|(winner, _)| winner).collect()
+        } else {
+            Vec::new()
+        };
         let Some(tracker) = self.trackers.get_mut(node) else { return };
         if tracker.open_jobs.insert(id) {
             tracker.outbox.push(TrackerOrder::Open(job.launch.clone()));
         }
-        tracker.running[task.kind as usize].insert(attempt);
-        tracker.outbox.push(TrackerOrder::Run(Assignment { attempt, splits }));
+        tracker.running[task.kind.slot()].insert(attempt);
+        tracker.outbox.push(TrackerOrder::Run(Assignment { attempt, splits, winners }));
         self.news.nodes_with_orders.insert(node.clone());
     }
 

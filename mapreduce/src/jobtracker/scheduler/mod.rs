@@ -11,7 +11,7 @@ use super::Settings;
 use super::job::RunningJob;
 use crate::protocol::{
     AttemptEvent, AttemptId, AttemptLog, JobId, JobState, JobStatus, PollOrders, RegisterTracker,
-    ReportAttempts, ReportLostOutputs, TaskId, TrackerOrder,
+    ReportAttempts, ReportLostOutputs, TrackerOrder,
 };
 
 /// A longer gap between ticks means that this process stood still, not that its peers did.
@@ -163,10 +163,10 @@ impl Scheduler {
         else {
             return;
         };
-        let running = &mut tracker.running[id.task.kind as usize];
+        let running = &mut tracker.running[id.task.kind.slot()];
         let Some(attempt) = job.running_mut(id).filter(|_| running.contains(&id)) else { return };
         let (outcome, text) = match event {
-            AttemptEvent::Progress(done) => return attempt.done = done.clamp(0.0, 1.0),
+            AttemptEvent::Progress(progress) => return attempt.progress = progress,
             AttemptEvent::Ended { outcome, log } => (outcome, log),
         };
         running.remove(&id);
@@ -243,7 +243,7 @@ impl Scheduler {
         for (&id, job) in &mut self.jobs {
             for (attempt, node) in job.to_kill.drain(..) {
                 if let Some(tracker) = self.trackers.get_mut(&node) {
-                    tracker.running[attempt.task.kind as usize].remove(&attempt);
+                    tracker.running[attempt.task.kind.slot()].remove(&attempt);
                     tracker.outbox.push(TrackerOrder::Kill(attempt));
                     self.news.nodes_with_orders.insert(node);
                 }
@@ -253,7 +253,7 @@ impl Scheduler {
             };
             self.news.endings.push(Ending {
                 job: id,
-                winners: (*state == JobState::Succeeded).then(|| winners(job)),
+                winners: (*state == JobState::Succeeded).then(|| job.winners()),
             });
             job.phases.iter_mut().for_each(|phase| phase.running.clear());
             for (node, tracker) in &mut self.trackers {
@@ -278,16 +278,4 @@ impl Tracker {
             (self.strikes, self.rests_until) = (0, now + REST);
         }
     }
-}
-
-fn winners(job: &RunningJob) -> Vec<(AttemptId, Vec<String>)> {
-    let kind = job.last_kind();
-    let tasks = (0..).zip(&job.phase(kind).tasks);
-    let winners =
-        tasks.filter_map(|(index, task)| Some((TaskId { kind, index }, task.winner.as_ref()?)));
-    winners
-        .map(|(task, winner)| {
-            (job.attempt_id(task, winner.number), winner.success.product.files.clone())
-        })
-        .collect()
 }

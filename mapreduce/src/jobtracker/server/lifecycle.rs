@@ -120,7 +120,7 @@ impl JobTracker {
     ) -> Result<T> {
         let client = self.client.on_behalf_of(Identity { lent_for: None, ..submitter.clone() });
         let (storage, spec) =
-            (ClusterStorage(client.with_properties(&spec.properties)?), spec.clone());
+            (ClusterStorage::new(client.with_properties(&spec.properties)?), spec.clone());
         let done = tokio::task::spawn_blocking(move || step(Staging::of(&spec, &storage))).await;
         done.map_err(|stopped| Error::Invalid(stopped.to_string()))?
             .map_err(|error| Error::Invalid(error.to_string()))
