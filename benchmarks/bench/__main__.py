@@ -6,6 +6,8 @@ from . import compute, storage
 
 SUITES = {
     "wordcount": compute.wordcount,
+    "sort": compute.sort,
+    "many-files": compute.many_files,
     "latency": compute.latency,
     "memory": compute.memory,
     "large-files": storage.large_files,

@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from .measure import MIB, Cost, header, median, peak_memory, row, run, scratch, 
 from .ours import Cluster, local_cluster
 
 ROUNDS = 5
+SORT_ROWS = 10_000_000
+FILES = 20_000
 COLUMNS = ("Work", "Engine", "Wall s", "CPU s", "Peak MiB", "Times ours")
 
 
@@ -40,14 +42,28 @@ def job(cluster: Cluster, name: str, *words: str | Path) -> Entrant:
     return Entrant(name, lambda _: cluster.hdfs("run", *words), collect, cluster.pids())
 
 
+def parts(output: Path) -> list[Path]:
+    return sorted(output.glob("part-*")) if output.is_dir() else [output]
+
+
 def sorted_digest(output: Path) -> str:
     """Of a file's lines, or of a folder's sorted parts merged by key."""
-    parts = sorted(output.glob("part-*")) if output.is_dir() else [output]
     merge = "LC_ALL=C sort --merge --stable -t '\t' -k1,1 \"$@\" | cksum"
-    return run(["sh", "-c", merge, "sh", *parts])
+    return run(["sh", "-c", merge, "sh", *parts(output)])
 
 
-def race(work: str, entrants: list[Entrant], digest: Callable[[Path], str] = sorted_digest) -> None:
+def digest_without_tabs(output: Path) -> str:
+    """Streaming appends a tab to a line that has none."""
+    return run(["sh", "-c", "cat \"$@\" | tr -d '\t' | cksum", "sh", *parts(output)])
+
+
+def size(output: Path) -> int:
+    return sum(part.stat().st_size for part in parts(output))
+
+
+def race(
+    work: str, entrants: list[Entrant], digest: Callable[[Path], object] = sorted_digest
+) -> None:
     """The first round measures memory and compares results. The others are timed, in turn."""
     digests, peaks = set(), []
     for number in range(1 + ROUNDS):
@@ -72,7 +88,14 @@ def race(work: str, entrants: list[Entrant], digest: Callable[[Path], str] = sor
     for entrant, memory in zip(entrants, peaks, strict=True):
         cost = median(entrant.costs)
         ratio = cost.wall / median(entrants[0].costs).wall
-        row(work, entrant.name, f"{cost.wall:.3f}", f"{cost.cpu:.2f}", f"{memory:.0f}", f"{ratio:.1f}")
+        row(
+            work,
+            entrant.name,
+            f"{cost.wall:.3f}",
+            f"{cost.cpu:.2f}",
+            f"{memory:.0f}",
+            f"{ratio:.1f}",
+        )
 
 
 def wordcount() -> None:
@@ -85,13 +108,59 @@ def wordcount() -> None:
     with local_cluster() as cluster:
         for work, source in inputs.items():
             cluster.hdfs("put", "-f", source, "/in")
-            hadoop = partial(peers.hadoop_wordcount, source)
+            hadoop = partial(peers.hadoop_wordcount, peers.hadoop_class_path(), source)
             entrants = [
                 job(cluster, "minihdfs", "wordcount", "--reducers", "2", "/in", "/out"),
                 Entrant("DuckDB", partial(peers.duckdb, peers.DUCKDB_WORDCOUNT, source)),
                 Entrant("Hadoop, local runner", hadoop, is_slow=True),
             ]
             race(work, entrants)
+
+
+def sort() -> None:
+    header(*COLUMNS)
+    text = corpora.rows(SORT_ROWS)
+    with local_cluster() as cluster:
+        cluster.hdfs("run", "teragen", str(SORT_ROWS), "/rows")
+        terasort = job(cluster, "minihdfs, terasort", "terasort", "/rows", "/out")
+
+        def validate(output: Path) -> None:
+            cluster.hdfs("run", "teravalidate", "/out", "/report")
+            cluster.hdfs("rm", "-r", "-skipTrash", "/report")
+            terasort.collect(output)
+
+        def check_order(output: Path) -> None:
+            run(["sort", "--check", "--stable", "-t\t", "-k1.1,1.10", output], {"LC_ALL": "C"})
+
+        # Their rows differ, so each result is checked for order and only the sizes are compared.
+        duckdb = Entrant("DuckDB", partial(peers.duckdb, peers.DUCKDB_SORT, text), check_order)
+        race("1 GB by a 10-byte key", [replace(terasort, collect=validate), duckdb], size)
+
+        cluster.hdfs("put", text, "/text")
+        options = ["-input", "/text", "-output", "/out", "-mapper", "cat", "-reducer", "cat"]
+        entrants = [
+            job(cluster, "minihdfs, Streaming with `cat`", "streaming", *options),
+            Entrant("GNU sort", partial(peers.gnu_sort, text)),
+        ]
+        race("1 GB of lines", entrants, digest_without_tabs)
+
+
+def many_files() -> None:
+    header(*COLUMNS[:-1], "Times one file")
+    with local_cluster() as cluster, scratch() as folder:
+        (folder / "many").mkdir()
+        with corpora.english().open("rb") as source, (folder / "one").open("wb") as one:
+            for number in range(FILES):
+                piece = source.read(5000) + source.readline()
+                (folder / "many" / str(number)).write_bytes(piece)
+                one.write(piece)
+        cluster.hdfs("put", folder / "one", "/one")
+        cluster.hdfs("put", folder / "many", "/many")
+        entrants = [
+            job(cluster, f"minihdfs, {name}", "wordcount", "--reducers", "2", path, "/out")
+            for name, path in (("one file", "/one"), (f"{FILES:,} files of 5 KB", "/many"))
+        ]
+        race("100 MB of English", entrants)
 
 
 def latency() -> None:
@@ -112,14 +181,19 @@ def memory() -> None:
 
     def show_idle(when: str) -> None:
         time.sleep(11)
-        namenode, *datanodes = (psutil.Process(pid).memory_info().rss / MIB for pid in cluster.pids())
+        namenode, *datanodes = (
+            psutil.Process(pid).memory_info().rss / MIB for pid in cluster.pids()
+        )
         row(f"Idle NameNode; DataNode, {when}", f"{namenode:.0f}; {max(datanodes):.0f}")
 
     with local_cluster() as cluster:
         show_idle("after start")
         cluster.hdfs("put", corpora.code(), "/in")
         # Half of what a reducer may use in all is its shuffle buffer.
-        budget = ["-Dmapreduce.reduce.memory.mb=250", "-Dmapred.job.shuffle.input.buffer.percent=0.5"]
+        budget = [
+            "-Dmapreduce.reduce.memory.mb=250",
+            "-Dmapred.job.shuffle.input.buffer.percent=0.5",
+        ]
         for gib in (1, 10):
             with peak_memory(cluster.pids()) as peak:
                 words = ["wordcount", "--reducers", "2", *budget, *["/in"] * gib, f"/out{gib}"]

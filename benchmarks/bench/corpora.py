@@ -1,6 +1,7 @@
-"""The inputs. They are made once, from Debian's packages."""
+"""The inputs. They are made once, the texts from Debian's packages."""
 
 import gzip
+import random
 import tarfile
 from collections.abc import Callable
 from pathlib import Path
@@ -58,3 +59,21 @@ def code() -> Path:
         return whole_lines(b"".join(sources[name] for name in sorted(sources)), 1024 * MIB)
 
     return cached("code", make)
+
+
+def rows(count: int) -> Path:
+    """Lines of 100 bytes, each starting with a random key of 10 printable characters."""
+
+    def make() -> bytes:
+        printable = bytes(32 + byte % 95 for byte in range(256))
+        source, keys = random.Random(42), b""
+        while len(keys) < 10 * count:
+            # Bytes from 190 up are dropped, so that every character is equally likely.
+            keys += source.randbytes(16 * MIB).translate(printable, bytes(range(190, 256)))
+        fillers = [bytes([ord("A") + letter]) * 53 for letter in range(26)]
+        return b"".join(
+            b"%b  %032X  %b\n" % (keys[10 * row : 10 * row + 10], row, fillers[row % 26])
+            for row in range(count)
+        )
+
+    return cached(f"rows-{count}", make)

@@ -21,7 +21,9 @@ Words = Sequence[str | Path]
 
 
 def run(words: Words, env: dict[str, str] | None = None, cwd: Path | None = None) -> str:
-    done = subprocess.run(words, env=os.environ | (env or {}), cwd=cwd, capture_output=True)
+    done = subprocess.run(
+        words, env=os.environ | (env or {}), cwd=cwd, capture_output=True, check=False
+    )
     if done.returncode != 0:
         raise RuntimeError(f"{words} failed: {done.stderr.decode()[-3000:]}")
     return done.stdout.decode()
@@ -29,11 +31,19 @@ def run(words: Words, env: dict[str, str] | None = None, cwd: Path | None = None
 
 @contextmanager
 def server(words: Words, env: dict[str, str] | None = None) -> Iterator[int]:
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen(words, env=os.environ | (env or {}), stdout=quiet, stderr=quiet) as child:
+    """Its output is shown only if it exits by itself."""
+    with (
+        tempfile.TemporaryFile(dir=WORK) as log,
+        subprocess.Popen(words, env=os.environ | (env or {}), stdout=log, stderr=log) as child,
+    ):
         try:
             yield child.pid
         finally:
+            if child.poll() is not None:
+                log.seek(0)
+                raise RuntimeError(
+                    f"{words[0]} exited: {log.read()[-3000:].decode(errors='replace')}"
+                )
             child.kill()
 
 

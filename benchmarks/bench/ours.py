@@ -28,7 +28,9 @@ class Cluster:
         return steps(run([*self.prefix, DRIVER, *words], self.env))
 
     def pids(self) -> list[int]:
-        return [node["pid"] for node in json.loads(self.hdfs("cluster", "status", "--json"))["nodes"]]
+        return [
+            node["pid"] for node in json.loads(self.hdfs("cluster", "status", "--json"))["nodes"]
+        ]
 
 
 @contextmanager

@@ -17,6 +17,15 @@ DUCKDB_WORDCOUNT = """
       FROM (SELECT x, count(*) n FROM (SELECT unnest(string_split(l, ' ')) x FROM lines)
             WHERE x <> '' GROUP BY x))
     WHERE w <> '' GROUP BY w ORDER BY w"""
+DUCKDB_SORT = "FROM lines ORDER BY l[1:10]"
+
+
+LOG4J = """
+log4j.rootLogger=ERROR,stderr
+log4j.appender.stderr=org.apache.log4j.ConsoleAppender
+log4j.appender.stderr.target=System.err
+log4j.appender.stderr.layout=org.apache.log4j.SimpleLayout
+"""
 
 
 def duckdb(query: str, source: Path, output: Path) -> None:
@@ -29,18 +38,24 @@ def duckdb(query: str, source: Path, output: Path) -> None:
     run(["sync", "--data", output])
 
 
+def gnu_sort(source: Path, output: Path) -> None:
+    run(["sort", "--parallel=2", "--buffer-size=4G", "--output", output, source], {"LC_ALL": "C"})
+    run(["sync", "--data", output])
+
+
 @cache
 def hadoop_class_path() -> str:
     folder, sources = WORK / "hadoop", ROOT / "benchmarks/hadoop"
     jars = folder / "jars"
     if not jars.exists():
         goal = ["dependency:build-classpath", f"-Dmdep.outputFile={jars}"]
+        folder.mkdir(parents=True, exist_ok=True)
         run(["mvn", "--quiet", "--file", sources / "pom.xml", *goal])
-    run(["javac", "-cp", jars.read_text(), "-d", folder, sources / "Driver.java"])
+    run(["javac", "-cp", jars.read_text(), "-d", folder, *sources.glob("*.java")])
     return f"{folder}:{jars.read_text()}"
 
 
-def hadoop_wordcount(source: Path, output: Path) -> None:
+def hadoop_wordcount(class_path: str, source: Path, output: Path) -> None:
     """On the local job runner, with no HDFS and no YARN to pay for."""
     settings = {
         "mapreduce.job.reduces": 2,
@@ -51,9 +66,9 @@ def hadoop_wordcount(source: Path, output: Path) -> None:
         "fs.local.block.size": 64 << 20,
         "hadoop.tmp.dir": output.parent / "hadoop-tmp",
     }
-    java = ["java", "-Xmx4g", "-XX:+UseParallelGC", "-cp", hadoop_class_path()]
+    java = ["java", "-Xmx4g", "-XX:+UseParallelGC", "-cp", class_path]
     options = [f"-D{name}={value}" for name, value in settings.items()]
-    run([*java, "org.apache.hadoop.examples.WordCount", *options, source, output])
+    run([*java, "WordCount", *options, source, output])
     run(["sync", "--data", *output.glob("part-*")])
 
 
@@ -79,7 +94,10 @@ def apache_hdfs(guarded: bool) -> Iterator[Callable[..., dict[str, float]]]:
         )
         for name in ("core-site.xml", "hdfs-site.xml"):
             (folder / name).write_text(f"<configuration>{properties}</configuration>")
-        (folder / "log4j.properties").write_text("log4j.rootLogger=OFF\n")
+        (folder / "log4j.properties").write_text(LOG4J)
+        # The servers do not start without the folders of their web pages, which the jar lacks.
+        for name in ("hdfs", "datanode", "static"):
+            (folder / "webapps" / name).mkdir(parents=True)
         java = ["java", "-XX:+UseParallelGC", "-Xmx2g", "-cp", f"{folder}:{hadoop_class_path()}"]
         package = "org.apache.hadoop.hdfs"
         run([*java, f"{package}.server.namenode.NameNode", "-format"])
@@ -97,7 +115,18 @@ def seaweedfs() -> Iterator[str]:
     """A master, three volume servers and a filer that keeps three copies. Yields its address."""
     weed = WORK / "seaweedfs/bin/weed"
     if not weed.exists():
-        run(["micromamba", "create", "-y", "-p", WORK / "seaweedfs", "-c", "conda-forge", "seaweedfs"])
+        run(
+            [
+                "micromamba",
+                "create",
+                "-y",
+                "-p",
+                WORK / "seaweedfs",
+                "-c",
+                "conda-forge",
+                "seaweedfs",
+            ]
+        )
     with scratch() as folder, ExitStack() as servers:
 
         def start(kind: str, port: int, folder_flag: str, *options: str) -> None:
@@ -110,7 +139,9 @@ def seaweedfs() -> Iterator[str]:
         start("master", 19333, "-mdir", "-peers=none", "-telemetry=false", "-volumeSizeLimitMB=256")
         for port in (19340, 19341, 19342):
             start("volume", port, "-dir", master, "-max=30")
-        start("filer", 19888, "-defaultStoreDir", master, "-defaultReplicaPlacement=002")
+        socket = f"-localSocket={folder / 'filer.sock'}"
+        start("filer", 19888, "-defaultStoreDir", master, socket, "-defaultReplicaPlacement=002")
         probe = urllib.request.Request("http://127.0.0.1:19888/probe", b"x" * 4000, method="PUT")
-        wait_until(lambda: urllib.request.urlopen(probe).status == 201)
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        wait_until(lambda: direct.open(probe, timeout=30).status == 201)
         yield "127.0.0.1:19888"

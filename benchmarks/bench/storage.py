@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from . import peers
-from .measure import busy_seconds, header, peak_memory, row, run, scratch, steps
+from .measure import Words, busy_seconds, header, peak_memory, row, run, scratch, steps, wait_until
 from .ours import DRIVER, HDFS, Cluster, ethernet_cluster, local_cluster
 
 LARGE_MIB = 2048
@@ -14,7 +14,13 @@ HDFS_NAMES = {False: "HDFS as shipped", True: "HDFS with syncs and encryption"}
 Steps = dict[str, float]
 
 
-def show(name: str, amount: int, columns: tuple[str, ...], load: Callable[[], Steps], servers: list[int] | None = None) -> None:
+def show(
+    name: str,
+    amount: int,
+    columns: tuple[str, ...],
+    load: Callable[[], Steps],
+    servers: list[int] | None = None,
+) -> None:
     """Prints `amount` a second for each step of a load."""
     run(["sync"])
     cpu = busy_seconds()
@@ -28,12 +34,14 @@ def large_files() -> None:
     header("System", "Write MiB/s", "Read MiB/s", "Read, short cut", "CPU s", "Peak MiB")
     columns, size = ("write", "read", "read-local"), str(LARGE_MIB)
     with scratch() as folder:
-        floor = [DRIVER, "floor", size, folder]
+        floor: Words = [DRIVER, "floor", size, folder]
         show("The disk: three synced copies", LARGE_MIB, columns, lambda: steps(run(floor)))
     with local_cluster() as cluster:
         show("minihdfs", LARGE_MIB, columns, lambda: cluster.drive("large", size), cluster.pids())
     with ethernet_cluster() as cluster:
-        show("minihdfs, 1,500-byte packets", LARGE_MIB, columns, lambda: cluster.drive("large", size))
+        show(
+            "minihdfs, 1,500-byte packets", LARGE_MIB, columns, lambda: cluster.drive("large", size)
+        )
     for guarded, name in HDFS_NAMES.items():
         with peers.apache_hdfs(guarded) as drive:
             show(name, LARGE_MIB, columns, lambda: drive("large", "256", "large", size))
@@ -54,7 +62,8 @@ def small_files() -> None:
     with peers.apache_hdfs(guarded=True) as drive:
         show(HDFS_NAMES[True], FILES, columns, lambda: drive("small", warm_up, "small", count))
     with peers.seaweedfs() as filer:
-        run([DRIVER, "filer", warm_up, filer])
+        # Just after its start, the filer fails some concurrent writes with status 500.
+        wait_until(lambda: run([DRIVER, "filer", warm_up, filer]))
         show("SeaweedFS", FILES, columns, lambda: steps(run([DRIVER, "filer", count, filer])))
 
 

@@ -20,10 +20,5 @@
       <artifactId>hadoop-common</artifactId>
       <version>3.5.0</version>
     </dependency>
-    <dependency>
-      <groupId>org.apache.hadoop</groupId>
-      <artifactId>hadoop-mapreduce-examples</artifactId>
-      <version>3.5.0</version>
-    </dependency>
   </dependencies>
 </project>
