@@ -4,7 +4,7 @@
 import os
 import sys
 
-name = os.path.basename(os.environ["mapreduce_map_input_file"])  # noqa: SIM112
+name = os.path.basename(os.environ["mapreduce_map_input_file"])
 day = name.removeprefix("access-").removesuffix(".log.gz")
 
 for line in sys.stdin.buffer:

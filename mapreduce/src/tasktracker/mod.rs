@@ -26,7 +26,6 @@ use serde::Deserialize;
 pub(crate) use shuffle::open_output;
 
 use crate::protocol::{JobId, RegisterTracker, platform};
-use crate::worker::confine;
 
 /// What a task may use by default, and so what a slot stands for.
 const SLOT_BYTES: u64 = 1 << 30;
