@@ -7,6 +7,7 @@ from . import compute, storage
 SUITES = {
     "wordcount": compute.wordcount,
     "sort": compute.sort,
+    "large-sort": compute.large_sort,
     "many-files": compute.many_files,
     "latency": compute.latency,
     "memory": compute.memory,

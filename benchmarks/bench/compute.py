@@ -13,7 +13,7 @@ from . import corpora, peers
 from .measure import MIB, Cost, header, median, peak_memory, row, run, scratch, timed
 from .ours import Cluster, local_cluster
 
-ROUNDS = 5
+ROUNDS = 3
 SORT_ROWS = 10_000_000
 FILES = 20_000
 COLUMNS = ("Work", "Engine", "Wall s", "CPU s", "Peak MiB", "Times ours")
@@ -143,6 +143,18 @@ def sort() -> None:
             Entrant("GNU sort", partial(peers.gnu_sort, text)),
         ]
         race("1 GB of lines", entrants, digest_without_tabs)
+
+
+def large_sort() -> None:
+    header("terasort, 256 MiB a task, one replica", "Wall s", "CPU s", "Largest process, MiB")
+    budget = [f"-Dmapreduce.{kind}.memory.mb=256" for kind in ("map", "reduce")]
+    for gb in (1, 10):
+        with local_cluster() as cluster:
+            cluster.hdfs("run", "teragen", "-Ddfs.replication=1", str(gb * SORT_ROWS), "/rows")
+            with peak_memory(cluster.pids()) as peak:
+                cost = timed(partial(cluster.hdfs, "run", "terasort", *budget, "/rows", "/out"))
+            cluster.hdfs("run", "teravalidate", "/out", "/report")
+            row(f"{gb} GB", f"{cost.wall:.1f}", f"{cost.cpu:.1f}", f"{peak.largest:.0f}")
 
 
 def many_files() -> None:

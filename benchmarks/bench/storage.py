@@ -1,6 +1,7 @@
 """Files and metadata."""
 
 from collections.abc import Callable
+from functools import partial
 
 from . import peers
 from .measure import Words, busy_seconds, header, peak_memory, row, run, scratch, steps, wait_until
@@ -8,6 +9,8 @@ from .ours import DRIVER, HDFS, Cluster, ethernet_cluster, local_cluster
 
 LARGE_MIB = 2048
 FILES = 20_000
+# HDFS would need minutes for them all.
+HDFS_FILES = 2_000
 METADATA = ("create", "stat", "list", "rename", "delete")
 HDFS_NAMES = {False: "HDFS as shipped", True: "HDFS with syncs and encryption"}
 
@@ -56,11 +59,12 @@ def small_files() -> None:
             return cluster.drive("metadata", count) | cluster.drive("small", count)
 
         show("minihdfs", FILES, columns, ours, cluster.pids())
-    with peers.apache_hdfs(guarded=False) as drive:
-        loads = ["metadata", count, "metadata", count, "small", warm_up, "small", count]
-        show(HDFS_NAMES[False], FILES, columns, lambda: drive(*loads))
-    with peers.apache_hdfs(guarded=True) as drive:
-        show(HDFS_NAMES[True], FILES, columns, lambda: drive("small", warm_up, "small", count))
+    for guarded, name in HDFS_NAMES.items():
+        with peers.apache_hdfs(guarded) as drive:
+            loads = partial(drive, "small", str(HDFS_FILES // 4), "small", str(HDFS_FILES))
+            show(f"{name}, {HDFS_FILES:,} files", HDFS_FILES, columns, loads)
+            if not guarded:
+                show(name, FILES, columns, partial(drive, "metadata", warm_up, "metadata", count))
     with peers.seaweedfs() as filer:
         # Just after its start, the filer fails some concurrent writes with status 500.
         wait_until(lambda: run([DRIVER, "filer", warm_up, filer]))

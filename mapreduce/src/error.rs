@@ -2,7 +2,9 @@
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum JobError {
-    #[error("the input `{0}' does not exist, or matches nothing")]
+    #[error(
+        "the input `{0}' does not exist, or matches nothing but hidden names, which start with _ or ."
+    )]
     NoInput(String),
     #[error(
         "the input holds the folder `{0}'; to read folders within folders, add -D mapreduce.input.fileinputformat.input.dir.recursive=true"
@@ -12,6 +14,8 @@ pub enum JobError {
     OutputExists(String),
     #[error("the output would replace the input `{0}'; choose another")]
     OutputHoldsInput(String),
+    #[error("`{0}' is not a job's output, so it is not replaced; remove it, or choose another")]
+    NotAnOutput(String),
     #[error("a job can have at most {limit} {what}")]
     TooLarge { what: &'static str, limit: usize },
     #[error(transparent)]
@@ -19,6 +23,6 @@ pub enum JobError {
     #[error(transparent)]
     Io(#[from] std::io::Error),
     /// From the job's own code, or its input format's.
-    #[error("{0:#}")]
+    #[error(transparent)]
     Job(#[from] anyhow::Error),
 }

@@ -15,6 +15,9 @@ use crate::protocol::{JobState, JobStatus};
 use crate::{Job, JobHandle, Jobs, Plan, Result, Runner};
 
 const USAGE_ERROR: u8 = 255;
+/// Hadoop's, which are refused by their whole names and not as clusters of letters.
+const REFUSED_OPTIONS: [&str; 9] =
+    ["conf", "dfs", "fs", "info", "inputreader", "io", "libjars", "mapdebug", "reducedebug"];
 
 /// The whole `main` of a program with one job, whose fields are its own options.
 /// It is called as `PROGRAM [OPTIONS] INPUT... OUTPUT`.
@@ -68,7 +71,7 @@ struct Common {
     /// Print the outcome as JSON on standard output
     #[arg(long)]
     json: bool,
-    /// Let the output exist, and move it to the trash when the job has succeeded
+    /// Let the output exist, and move it to the trash (with --local, delete it) when the job has succeeded
     #[arg(long)]
     overwrite: bool,
     /// Print the job's id and return at once
@@ -103,6 +106,7 @@ impl Launcher {
                 option.get_all_aliases().into_iter().flatten().chain(option.get_long())
             })
             .chain(["help"])
+            .chain(REFUSED_OPTIONS)
             .map(|long| format!("-{long}"))
             .collect();
         // Hadoop's long options have one dash.
@@ -173,9 +177,14 @@ impl Launcher {
         interruptibly(&job, || job.attend(self.common.json))
     }
 
-    /// The absolute path of `output`, or an error if [`run`](Self::run) would refuse it.
-    pub fn check_output(&self, output: &str) -> Result<String> {
-        Ok(self.runner.check_output(output, self.common.overwrite)?)
+    /// The absolute path of `output`, unless it is taken or holds `inputs`. A chain of jobs should
+    /// ask first, since its last job knows nothing of the first one's input.
+    pub fn check_output(&self, output: &str, inputs: &[String]) -> Result<String> {
+        Ok(self.runner.check_output(
+            output,
+            self.common.overwrite,
+            &self.runner.input_files(inputs)?,
+        )?)
     }
 
     /// Runs a job whose output only a later job reads. Its success is not reported.

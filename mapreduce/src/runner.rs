@@ -143,13 +143,8 @@ impl Runner {
         Tuning::from(&properties)?;
         J::Output::check(&properties)?;
         self.client.iter().try_for_each(|client| client.with_properties(&properties).map(drop))?;
-        let output = self.check_output(&plan.output, plan.overwrite)?;
         let files = list_files(storage, &plan.inputs, &properties)?;
-        if let Some(file) =
-            files.iter().find(|file| std::path::Path::new(&file.path).starts_with(&output))
-        {
-            return Err(JobError::OutputHoldsInput(file.path.clone()));
-        }
+        let output = self.check_output(&plan.output, plan.overwrite, &files)?;
         let mut maps = pack(J::Input::splits(&SplitPlanner {
             storage,
             properties: &properties,
@@ -182,14 +177,30 @@ impl Runner {
         }))
     }
 
-    pub(crate) fn check_output(&self, output: &str, overwrite: bool) -> Result<String, JobError> {
-        let output = self.storage.absolute(output)?;
-        if self
-            .storage
-            .stat(&output)?
-            .is_some_and(|existing| !overwrite || existing.name().is_empty())
-        {
+    /// The absolute path of `output`, if a job over `inputs` may create or replace it.
+    pub(crate) fn check_output(
+        &self,
+        output: &str,
+        overwrite: bool,
+        inputs: &[FileInfo],
+    ) -> Result<String, JobError> {
+        let (storage, output) = (self.storage(), self.storage.absolute(output)?);
+        let Some(existing) = storage.stat(&output)? else { return Ok(output) };
+        if !overwrite || !existing.is_folder || existing.name().is_empty() {
             return Err(JobError::OutputExists(output));
+        }
+        let folder = storage.real_path(&output)?;
+        for input in inputs {
+            if storage.real_path(&input.path)?.starts_with(&folder) {
+                return Err(JobError::OutputHoldsInput(input.path.clone()));
+            }
+        }
+        // Local files have no trash to come back from.
+        if self.client.is_none()
+            && storage.stat(&format!("{output}/_SUCCESS"))?.is_none()
+            && !storage.list(&output)?.is_empty()
+        {
+            return Err(JobError::NotAnOutput(output));
         }
         Ok(output)
     }

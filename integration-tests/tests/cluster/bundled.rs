@@ -39,6 +39,13 @@ fn grep_sort_join_and_secondary_sort() {
     assert!(!cluster.ok("ls /").contains("counts"));
     cluster.fails("run sort --overwrite /out /out", "would replace the input");
 
+    cluster.fails("run grep --overwrite /out/part-r-00000 /out ok", "would replace the input");
+    cluster.write_local("kept/text", "words");
+    cluster.write_local("other", "words");
+    cluster.fails("run sort --local --overwrite kept/text ../work/kept", "would replace the input");
+    cluster.fails("run sort --local --overwrite other kept", "not a job's output");
+    cluster.fails("run sort --local --overwrite kept other", "exists already");
+
     cluster.feed("put - /left[1]", b"1\tann\n2\tbob\n3\tcy\n");
     cluster.feed("put - /right", b"2\tpen\n1\tink\n4\tcup\n");
     assert_eq!(run("join /left[1] /right /out"), "1\tann\tink\n2\tbob\tpen\n");

@@ -139,6 +139,13 @@ fn archives_are_unpacked_but_only_inside_their_folder() {
         &cluster,
         "tar czf a.tgz data; python3 -m zipfile -c a.zip data; cd data; tar cPf ../bad.tar ../a.zip",
     );
+    cluster.fails("run wordcount --local a.tgz out", "not read as text");
+    cluster.write_local("main.py", "import helper");
+    cluster.write_local("helper.py", "print('helped')");
+    assert_eq!(
+        result(&cluster, "-files main.py,helper.py", &["-mapper", "python3 main.py"]).0,
+        "helped\t\n"
+    );
     let options = "-archives a.tgz#t,a.zip -files hdfs:///stored#s -reducer NONE";
     assert_eq!(
         result(&cluster, options, &["-mapper", "cat t/data/inner a.zip/data/inner s"]).0,

@@ -120,7 +120,12 @@ fn map_splits<J: Job>(splits: &[Split], mut out: Emitter<J>, share: f64) -> Resu
             task.tally("BYTES_READ", split.length);
             job.finish_map(&mut out)
         });
-        mapped.with_context(|| format!("in `{}' at or soon after byte {position}", split.path))?;
+        mapped.with_context(|| {
+            format!(
+                "in `{}', in the split from byte {}, read up to byte {position}",
+                split.path, split.start
+            )
+        })?;
         before += split.length;
         if split.length <= CHUNK_BYTES {
             ahead.next().into_iter().for_each(|split| task.storage.prefetch(&split.path));

@@ -9,7 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use crate::Result;
 
 /// Enough for every signature below.
-const HEAD_BYTES: u64 = 10;
+const HEAD_BYTES: u64 = 263;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
@@ -26,7 +26,7 @@ impl Codec {
     /// By the name's suffix, in either letter case.
     pub fn of_name(name: &str) -> Option<Self> {
         Some(match name.rsplit_once('.')?.1.to_ascii_lowercase().as_str() {
-            "gz" => Self::Gzip,
+            "gz" | "tgz" => Self::Gzip,
             "deflate" => Self::Deflate,
             "bz2" => Self::Bzip2,
             "zst" => Self::Zstd,
@@ -91,6 +91,18 @@ impl Codec {
             [0x04, 0x22, 0x4d, 0x18, ..] => Self::Unsupported("LZ4"),
             [b'S', b'E', b'Q', 6, ..] => Self::Unsupported("SequenceFile"),
             [b'P', b'A', b'R', b'1', 0x15, ..] => Self::Unsupported("Parquet"),
+            [0x78, 0x01 | 0x9c, ..] => Self::Deflate,
+            [0x5d, 0, 0, ..] => Self::Unsupported("LZMA"),
+            [0x1f, 0x9d, ..] => Self::Unsupported("compress (.Z)"),
+            [b'R', b'a', b'r', b'!', 0x1a, ..] => Self::Unsupported("RAR"),
+            [b'O', b'b', b'j', 1, ..] => Self::Unsupported("Avro"),
+            [.., 0, b'u', b's', b't', b'a', b'r', _] if head.len() == HEAD_BYTES as usize => {
+                Self::Unsupported("tar")
+            }
+            [1..=0xfd, 0, 1..=0xff, 0, 1..=0xff, 0, 1..=0xff, 0, ..]
+            | [0, 1..=0xff, 0, 1..=0xff, 0, 1..=0xff, 0, 1..=0xff, ..] => {
+                Self::Unsupported("unmarked UTF-16")
+            }
             [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => Self::Unsupported("UTF-32"),
             _ => return None,
         })

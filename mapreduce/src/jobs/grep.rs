@@ -30,8 +30,11 @@ pub fn run(
     Arguments { input, output, regex, group }: Arguments,
 ) -> Result<()> {
     anyhow::ensure!(group < regex.captures_len(), "the expression has no group {group}");
-    let counts =
-        format!("{}.counts-{:08x}", launcher.check_output(&output)?, rand::random::<u32>());
+    let counts = format!(
+        "{}.counts-{:08x}",
+        launcher.check_output(&output, std::slice::from_ref(&input))?,
+        rand::random::<u32>()
+    );
     let search = Search { pattern: regex.to_string(), group, regex: None };
     launcher
         .run_first(Plan::new(search, [input], &counts).property(COMPRESS_OUTPUT.0[0], false))?;

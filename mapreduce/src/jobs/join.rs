@@ -43,7 +43,9 @@ impl Job for Join {
     fn map(&mut self, rows: Pairs, out: &mut Emitter<Self>) -> Result<()> {
         let path = out.task().split().context("a map has a split")?.path;
         for (side, _) in (LEFT..).zip(&self.sides).filter(|(_, paths)| paths.contains(&path)) {
-            rows.iter().try_for_each(|(key, rest)| out.emit(Then(key, side), rest))?;
+            rows.iter()
+                .filter(|(key, rest)| key.len() + rest.len() > 0)
+                .try_for_each(|(key, rest)| out.emit(Then(key, side), rest))?;
         }
         Ok(())
     }

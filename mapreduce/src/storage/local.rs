@@ -39,6 +39,10 @@ impl Storage for LocalStorage {
         text(at(path, std::path::absolute(path))?.components().collect())
     }
 
+    fn real_path(&self, path: &str) -> io::Result<PathBuf> {
+        at(path, fs::canonicalize(path))
+    }
+
     fn stat(&self, path: &str) -> io::Result<Option<FileInfo>> {
         match fs::metadata(path) {
             Err(error)
@@ -85,7 +89,8 @@ impl Storage for LocalStorage {
         let mut entries = Vec::new();
         for entry in at(folder, fs::read_dir(folder))? {
             let path = text(entry?.path())?;
-            let metadata = at(&path, fs::metadata(&path))?;
+            // A dangling link is an error only for a job that opens it.
+            let metadata = at(&path, fs::metadata(&path).or_else(|_| fs::symlink_metadata(&path)))?;
             entries.push(info(path, &metadata));
         }
         entries.sort_by(|a, b| a.path.cmp(&b.path));

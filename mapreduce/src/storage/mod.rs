@@ -5,6 +5,7 @@ mod local;
 
 use std::io::{self, Read, Seek, Write};
 use std::ops::Range;
+use std::path::PathBuf;
 
 pub(crate) use cluster::ClusterStorage;
 pub(crate) use local::LocalStorage;
@@ -30,6 +31,10 @@ impl FileInfo {
 
 pub trait Storage: Send + Sync {
     fn absolute(&self, path: &str) -> io::Result<String>;
+    /// An absolute path that exists, without links or `..`.
+    fn real_path(&self, path: &str) -> io::Result<PathBuf> {
+        Ok(path.into())
+    }
     fn stat(&self, path: &str) -> io::Result<Option<FileInfo>>;
     /// What matches one of Hadoop's patterns, in order.
     fn glob(&self, pattern: &str) -> io::Result<Vec<FileInfo>>;

@@ -32,14 +32,16 @@ impl Command {
         let mut child = std::process::Command::new(shipped.unwrap_or_else(|| (&self.program).into()))
             .args(&self.arguments)
             .current_dir(&folder)
-            .envs(environment(task)?)
+            // Python would look for a script's modules beside the target of its link.
+                .env("PYTHONPATH", &folder)
+                .envs(environment(task)?)
             .envs(self.environment.iter().cloned())
             .env("TMPDIR", &folder)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()
-            .with_context(|| format!("cannot start `{}' (a script must be sent with -files, and start with a #! line that ends in LF)", self.program))?;
+            .with_context(|| format!("cannot start `{}' (a script must be sent with -files, be named without its folder, and start with a #! line that ends in LF)", self.program))?;
         let pipe = Pipe {
             queued: Vec::new(),
             program: self.program.clone(),
