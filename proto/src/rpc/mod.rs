@@ -9,6 +9,8 @@ mod endpoint;
 mod namenodes;
 mod router;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod transport;
 
 use std::fmt;

@@ -14,7 +14,7 @@ use rustls::version::TLS13;
 use crate::security::Credentials;
 
 /// The protocol's version, agreed in the TLS handshake.
-const PROTOCOL: &[u8] = b"minihdfs/1";
+pub(super) const PROTOCOL: &[u8] = b"minihdfs/1";
 /// quinn hands the kernel ten packets at once. Above this size they no longer fit one UDP
 /// datagram, and are dropped without an error.
 const LOOPBACK_PACKET_BYTES: u16 = 6500;
@@ -32,8 +32,7 @@ pub(super) struct Transport {
 
 impl Transport {
     pub fn new(credentials: &Credentials) -> Result<Self> {
-        #[expect(deprecated, reason = "aws-lc-rs takes 76 ms over a process's first handshake")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = provider();
         let mut roots = rustls::RootCertStore::empty();
         roots.add(credentials.authority())?;
         let roots = Arc::new(roots);
@@ -78,6 +77,11 @@ impl Transport {
         let is_loopback = peer.ip().to_canonical().is_loopback();
         Arc::clone(if is_loopback { &self.loopback } else { &self.ethernet })
     }
+}
+
+#[expect(deprecated, reason = "aws-lc-rs takes 76 ms over a process's first handshake")]
+pub(super) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 fn tuning(packet_bytes: u16) -> Arc<TransportConfig> {
