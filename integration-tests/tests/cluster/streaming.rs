@@ -139,7 +139,8 @@ fn archives_are_unpacked_but_only_inside_their_folder() {
         &cluster,
         "tar czf a.tgz data; python3 -m zipfile -c a.zip data; cd data; tar cPf ../bad.tar ../a.zip",
     );
-    cluster.fails("run wordcount --local a.tgz out", "not read as text");
+    shell(&cluster, "cp a.tgz a.tar.gz");
+    cluster.fails("run wordcount --local a.tar.gz out", "it is tar data");
     cluster.write_local("main.py", "import helper");
     cluster.write_local("helper.py", "print('helped')");
     assert_eq!(

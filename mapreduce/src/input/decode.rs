@@ -26,7 +26,7 @@ impl Codec {
     /// By the name's suffix, in either letter case.
     pub fn of_name(name: &str) -> Option<Self> {
         Some(match name.rsplit_once('.')?.1.to_ascii_lowercase().as_str() {
-            "gz" | "tgz" => Self::Gzip,
+            "gz" => Self::Gzip,
             "deflate" => Self::Deflate,
             "bz2" => Self::Bzip2,
             "zst" => Self::Zstd,
