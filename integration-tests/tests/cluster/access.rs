@@ -25,6 +25,7 @@ fn users_have_homes_groups_and_quotas_and_can_be_revoked() {
     let (ann, bob) = (cluster.at("ann"), cluster.at("bob"));
     ann.feed("put - diary", b"secret");
     bob.fails("cat /user/ann/diary", "Permission denied");
+    bob.fails("count /user", "Permission denied");
     bob.fails("run wordcount /user/ann/diary out", "Permission denied");
     bob.fails("admin add-user mallory mallory --admin", "only an administrator");
     bob.fails("admin backup stolen", "only an administrator");

@@ -1,6 +1,6 @@
 //! Streaming jobs, side files, and what a task may touch.
 
-use std::process::{Command, Output};
+use std::process::Output;
 
 use serde_json::Value;
 
@@ -26,12 +26,18 @@ fn result(cluster: &Cluster, options: &str, commands: &[&str]) -> (String, Value
     (cluster.ok("cat /out/part-*"), status["counters"].clone())
 }
 
+#[cfg(feature = "python")]
 fn shell(cluster: &Cluster, script: &str) {
     succeeded(
-        Command::new("sh").args(["-ec", script]).current_dir(&cluster.work).output().unwrap(),
+        std::process::Command::new("sh")
+            .args(["-ec", script])
+            .current_dir(&cluster.work)
+            .output()
+            .unwrap(),
     );
 }
 
+#[cfg(feature = "python")]
 #[test]
 fn the_python_example_counts_errors_in_gzipped_dated_logs() {
     let cluster = Cluster::start(2, "");
@@ -93,7 +99,7 @@ fn commands_may_stop_reading_or_flood_but_not_fail_hang_or_swell() {
     assert!(message.contains("last words") && message.contains("`/in'"), "{message}");
     fails("", "./unsent.py", "-files");
     fails("-D mapreduce.task.timeout=1000", "sleep 1000", "mapreduce.task.timeout");
-    let swell = "python3 -c 'import time; held = b\"x\" * 400_000_000; time.sleep(1000)'";
+    let swell = "sh -c '(head -c 400000000 /dev/zero; sleep 1000) | tail'";
     fails("-D mapreduce.map.memory.mb=200", swell, "mapreduce.map.memory.mb");
     assert_nothing_is_left(&cluster);
 }
@@ -129,8 +135,9 @@ fn small_files_share_tasks_but_not_commands_and_unreadable_ones_can_be_skipped()
     assert_eq!([&counters["TOTAL_LAUNCHED_MAPS"], &counters["UNREADABLE_SPLITS"]], [1, 1]);
 }
 
+#[cfg(feature = "python")]
 #[test]
-fn archives_are_unpacked_but_only_inside_their_folder() {
+fn python_files_and_archives_are_sent_but_none_leaves_its_folder() {
     let cluster = Cluster::start(1, "");
     cluster.feed("put - /in", b"x");
     cluster.feed("put - /stored", b"stored\n");
@@ -158,8 +165,9 @@ fn archives_are_unpacked_but_only_inside_their_folder() {
     );
 }
 
+#[cfg(feature = "python")]
 #[test]
-fn a_task_can_use_a_virtualenv_but_touch_neither_keys_nor_replicas() {
+fn python_runs_from_a_virtualenv_with_a_compiled_module() {
     let tools = tempfile::tempdir().unwrap();
     let venv = tools.path().display();
     let cluster = Cluster::start(1, &format!("[tasktracker]\nreadable = ['{venv}']"));
@@ -176,7 +184,12 @@ fn a_task_can_use_a_virtualenv_but_touch_neither_keys_nor_replicas() {
         "{venv}/bin/python -c 'import ctypes, sys; print(ctypes.CDLL(sys.prefix + \"/lib/answer.so\").answer())'"
     );
     assert_eq!(result(&cluster, "", &["-mapper", &python]).0, "42\t\n");
+}
 
+#[test]
+fn a_task_can_touch_neither_keys_nor_replicas() {
+    let cluster = Cluster::start(1, "");
+    cluster.feed("put - /in", b"x");
     if !minihdfs_mapreduce::tasktracker::can_confine() {
         return eprintln!("this kernel cannot confine tasks");
     }

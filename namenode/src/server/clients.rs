@@ -54,6 +54,8 @@ async fn change(server: Arc<Server>, caller: Identity, change: Change) -> Result
         Err(error) => Err(error),
     };
     let will_be_retried = outcome.as_ref().is_err_and(|error| error.remedy() == Remedy::Retry);
+    let description =
+        description.or(outcome.is_err().then_some(("write", serde_json::Value::Null)));
     if let Some((action, target)) = description.filter(|_| !will_be_retried) {
         server.audit.record(&caller, action, target, outcome.as_ref().err());
     }

@@ -47,8 +47,14 @@ impl State {
 
     pub fn summarize(&self, actor: &Actor, path: &DfsPath) -> Result<Summary> {
         let ino = self.find(actor, path)?;
-        if self.tree[ino].is_folder() {
-            self.require(actor, ino, READ | SEARCH)?;
+        let is_folder = |&ino: &Ino| self.tree[ino].is_folder();
+        let mut folders: Vec<_> =
+            Some(ino).filter(|_| !actor.is_superuser).into_iter().filter(is_folder).collect();
+        while let Some(folder) = folders.pop() {
+            self.require(actor, folder, READ | SEARCH)?;
+            if self.tree.usage(folder).folders > 1 {
+                folders.extend(self.tree.children_after(folder, "").filter(is_folder));
+            }
         }
         let quota = self.tables.quotas.get(&ino).copied().unwrap_or_default();
         Ok(Summary { usage: self.tree.usage(ino), quota })
