@@ -165,7 +165,9 @@ pub(super) fn broken(peer: &str, error: &(dyn StdError + 'static)) -> Error {
     let cause = match code {
         Some(NO_APPLICATION_PROTOCOL) => "it speaks another version of the protocol".to_owned(),
         Some(code) if TLS_ALERTS.contains(&code) => {
-            format!("the credentials have expired or belong to another cluster ({root})")
+            format!(
+                "the credentials have expired or belong to another cluster ({root}); if yours is stopped and another has its port, run `hdfs cluster start`"
+            )
         }
         _ => return unreachable(peer, &root.to_string()),
     };
