@@ -6,6 +6,7 @@ from . import compute, storage
 
 SUITES = {
     "wordcount": compute.wordcount,
+    "own-job": compute.own_job,
     "sort": compute.sort,
     "large-sort": compute.large_sort,
     "many-files": compute.many_files,

@@ -11,7 +11,7 @@ import psutil
 
 from . import corpora, peers
 from .measure import MIB, Cost, header, median, peak_memory, row, run, scratch, timed
-from .ours import Cluster, local_cluster
+from .ours import Cluster, local_cluster, own_wordcount
 
 ROUNDS = 3
 SORT_ROWS = 10_000_000
@@ -94,7 +94,7 @@ def race(
             f"{cost.wall:.3f}",
             f"{cost.cpu:.2f}",
             f"{memory:.0f}",
-            f"{ratio:.1f}",
+            f"{ratio:.2f}",
         )
 
 
@@ -115,6 +115,18 @@ def wordcount() -> None:
                 Entrant("Hadoop, local runner", hadoop, is_slow=True),
             ]
             race(work, entrants)
+
+
+def own_job() -> None:
+    header(*COLUMNS[:-1], "Times bundled")
+    program = own_wordcount()
+    with local_cluster() as cluster:
+        cluster.hdfs("put", corpora.english(), "/in")
+        entrants = [
+            job(cluster, name, which, "--reducers", "2", "/in", "/out")
+            for name, which in (("Bundled", "wordcount"), ("Built outside", str(program)))
+        ]
+        race("512 MiB of English", entrants)
 
 
 def sort() -> None:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .measure import ROOT, Words, run, scratch, server, steps, wait_until
+from .measure import ROOT, WORK, Words, run, scratch, server, steps, wait_until
 
 HDFS = ROOT / "target/release/hdfs"
 DRIVER = ROOT / "target/release/driver"
@@ -31,6 +31,21 @@ class Cluster:
         return [
             node["pid"] for node in json.loads(self.hdfs("cluster", "status", "--json"))["nodes"]
         ]
+
+
+def own_wordcount() -> Path:
+    """WordCount's source as a user's crate, built with Cargo's default release profile."""
+    crate = WORK / "own-wordcount"
+    (crate / "src").mkdir(parents=True, exist_ok=True)
+    example = (ROOT / "examples/longest-line/Cargo.toml").read_text()
+    manifest = example.replace("../..", str(ROOT)).replace("longest-line", "own-wordcount")
+    (crate / "Cargo.toml").write_text(manifest + "\n[workspace]\n")
+    (crate / "Cargo.lock").write_text((ROOT / "Cargo.lock").read_text())
+    job = (ROOT / "mapreduce/src/jobs/wordcount.rs").read_text()
+    main = "fn main() -> std::process::ExitCode { minihdfs_mapreduce::main::<WordCount>() }"
+    (crate / "src/main.rs").write_text(job.replace("crate::", "minihdfs_mapreduce::") + main)
+    run(["cargo", "build", "--release"], cwd=crate)
+    return crate / "target/release/own-wordcount"
 
 
 @contextmanager

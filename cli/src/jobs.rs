@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use minihdfs_client::{Client, Home};
-use minihdfs_mapreduce::protocol::{GetLogs, JobId, JobStatus, ListJobs};
+use minihdfs_mapreduce::protocol::{AttemptRecord, Fate, InspectJob, JobId, JobStatus, ListJobs};
 use minihdfs_mapreduce::{JobHandle, Runner, jobs};
 use minihdfs_proto::rpc::Call;
 
@@ -35,7 +35,7 @@ pub enum Command {
     },
     /// Stop a job, and remove what it has written
     Kill { job: JobId },
-    /// Show the end of what each of a job's finished attempts printed
+    /// Show the end of what each of a job's attempts has printed
     Logs { job: JobId },
 }
 
@@ -94,18 +94,14 @@ pub fn manage(home: &Home, command: Command) -> Result<()> {
             eprintln!("{}", job.wait()?.report().lines().next().unwrap_or_default());
         }
         Command::Logs { job } => {
-            for log in call(home, GetLogs(job))? {
-                let failure =
-                    log.failure.map(|cause| format!(", failed: {cause}")).unwrap_or_default();
-                say!(
-                    "{}",
-                    printable_lines(&format!(
-                        "== {} on {}{failure}\n{}",
-                        log.attempt,
-                        log.node,
-                        log.text.trim_end()
-                    ))
-                )?;
+            let mut attempts = call(home, InspectJob(job))?.attempts;
+            attempts.retain(|it| !it.log.is_empty() || matches!(it.fate, Fate::Failed(_)));
+            if attempts.is_empty() {
+                eprintln!("No attempt of {job} has printed anything.");
+            }
+            for AttemptRecord { attempt, node, fate, log, .. } in attempts {
+                let text = format!("== {attempt} on {node}, {fate}\n{}", log.trim_end());
+                say!("{}", printable_lines(&text))?;
             }
         }
     }

@@ -4,7 +4,7 @@
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, civil};
-use minihdfs_proto::namenode::TRASH;
+use minihdfs_proto::namenode::{Edit, TRASH};
 use minihdfs_proto::{DfsPath, Error, Result, Timestamp};
 
 use crate::Client;
@@ -22,20 +22,38 @@ impl Client {
     /// Moves a path to the trash, and returns where it now is. If the trash is turned off, or the
     /// path is in it already, it is deleted for good.
     pub async fn discard(&self, path: impl AsRef<str>) -> Result<Option<DfsPath>> {
-        let (path, trash) = (self.resolve(path)?, self.trash()?);
+        self.discard_for(self.resolve(path)?, None).await
+    }
+
+    /// Like [`discard`](Self::discard), and `successor` takes the path in the same step.
+    pub async fn supersede(&self, path: impl AsRef<str>, successor: impl AsRef<str>) -> Result<()> {
+        self.discard_for(self.resolve(path)?, Some(&self.resolve(successor)?)).await.map(drop)
+    }
+
+    async fn discard_for(
+        &self,
+        path: DfsPath,
+        successor: Option<&DfsPath>,
+    ) -> Result<Option<DfsPath>> {
+        let trash = self.trash()?;
         if self.defaults.trash_minutes == 0 || path.starts_with(&trash) {
-            return self.delete_tree(path).await.map(|()| None);
+            let Some(from) = successor.cloned() else {
+                return self.delete_tree(path).await.map(|()| None);
+            };
+            let aside = from.join(&format!("../_old.{:016x}", rand::random::<u64>()))?;
+            self.edit(Edit::Displace { from, to: path, aside: aside.clone() }).await?;
+            return self.delete_tree(aside).await.map(|()| None);
         } else if trash.starts_with(&path) {
             return Err(Error::Invalid(format!(
                 "`{path}' holds the trash; to delete it for good, use -skipTrash"
             )));
         }
         let current = trash.join(CURRENT)?;
-        match self.move_below(&path, &current).await {
+        match self.move_below(&path, &current, successor).await {
             // The name is taken by something removed earlier, or `Current` was renamed just now.
             Err(Error::Exists(_) | Error::NotAFolder(_) | Error::NotFound(_)) => {
                 let unique = format!("{}-{:04x}", Timestamp::now().0, rand::random::<u16>());
-                self.move_below(&path, &current.join(&unique)?).await
+                self.move_below(&path, &current.join(&unique)?, successor).await
             }
             Err(error @ Error::QuotaExceeded { .. }) => Err(Error::Invalid(format!(
                 "the trash has no room ({error}); to delete for good, use -skipTrash"
@@ -44,11 +62,21 @@ impl Client {
         }
     }
 
-    async fn move_below(&self, path: &DfsPath, folder: &DfsPath) -> Result<Option<DfsPath>> {
+    async fn move_below(
+        &self,
+        path: &DfsPath,
+        folder: &DfsPath,
+        successor: Option<&DfsPath>,
+    ) -> Result<Option<DfsPath>> {
         let target = folder.join(path.as_str().trim_start_matches('/'))?;
         self.mkdir_with(self.trash()?, 0o700, true).await?;
         self.mkdirs(target.join("..")?).await?;
-        self.rename(path, &target).await?;
+        match successor.cloned() {
+            Some(from) => {
+                self.edit(Edit::Displace { from, to: path.clone(), aside: target.clone() }).await?
+            }
+            None => self.rename(path, &target).await?,
+        }
         Ok(Some(target))
     }
 

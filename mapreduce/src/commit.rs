@@ -60,7 +60,7 @@ impl<'a> Staging<'a> {
         self.storage.rename_all(&moves)?;
         self.storage.create(&format!("{draft}/_SUCCESS"))?.close()?;
         if self.spec.overwrite && self.storage.stat(output)?.is_some() {
-            self.storage.discard(output)?;
+            return Ok(self.storage.supersede(output, &draft)?);
         }
         self.storage.rename_all(&[(draft, output.clone())]).map_err(|error| match error.kind() {
             io::ErrorKind::AlreadyExists => JobError::OutputExists(output.clone()),

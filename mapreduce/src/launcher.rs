@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -12,12 +13,26 @@ use parking_lot::Mutex;
 use crate::progress::{ProgressView, printable};
 use crate::properties::{ALL, REDUCERS};
 use crate::protocol::{JobState, JobStatus};
-use crate::{Job, JobHandle, Jobs, Plan, Result, Runner};
+use crate::{Job, JobHandle, Jobs, Plan, Result, Runner, configuration};
 
 const USAGE_ERROR: u8 = 255;
-/// Hadoop's, which are refused by their whole names and not as clusters of letters.
-const REFUSED_OPTIONS: [&str; 9] =
-    ["conf", "dfs", "fs", "info", "inputreader", "io", "libjars", "mapdebug", "reducedebug"];
+/// Hadoop's options that have no meaning here, each with the reason.
+const REFUSED_OPTIONS: [(&str, &str); 7] = [
+    ("-dfs", "HDFS_HOME chooses the cluster, and --local local files"),
+    ("-fs", "HDFS_HOME chooses the cluster, and --local local files"),
+    ("-inputreader", "it names a Java class; see textinputformat.record.delimiter"),
+    ("-io", "commands read and print lines of text"),
+    ("-libjars", "Java does not run here"),
+    ("-mapdebug", "a failed job shows its task's last words, and `hdfs job logs` has more"),
+    ("-reducedebug", "a failed job shows its task's last words, and `hdfs job logs` has more"),
+];
+/// Hadoop's older options, each with the one that has replaced it.
+const OLD_OPTIONS: [(&str, &str); 4] = [
+    ("-cacheArchive", "-archives"),
+    ("-cacheFile", "-files"),
+    ("-file", "-files"),
+    ("-jobconf", "-D"),
+];
 
 /// The whole `main` of a program with one job, whose fields are its own options.
 /// It is called as `PROGRAM [OPTIONS] INPUT... OUTPUT`.
@@ -59,6 +74,9 @@ struct Common {
     /// Set a property, such as mapreduce.task.io.sort.mb=200
     #[arg(short = 'D', alias = "jobconf", value_name = "NAME=VALUE")]
     definitions: Vec<String>,
+    /// Set the properties in one of Hadoop's XML files, unless -D does
+    #[arg(long, value_name = "FILE")]
+    conf: Vec<PathBuf>,
     /// How many reducers, and so part files; 0 for none, `auto` to go by the input's size [default: 1]
     #[arg(long, value_name = "N")]
     reducers: Option<String>,
@@ -100,23 +118,8 @@ impl Launcher {
         let command = A::augment_args(
             Common::augment_args(clap::Command::new(name.to_owned())).next_help_heading(None),
         );
-        let long_names: Vec<_> = command
-            .get_arguments()
-            .flat_map(|option| {
-                option.get_all_aliases().into_iter().flatten().chain(option.get_long())
-            })
-            .chain(["help"])
-            .chain(REFUSED_OPTIONS)
-            .map(|long| format!("-{long}"))
-            .collect();
-        // Hadoop's long options have one dash.
-        let arguments = arguments.into_iter().map(|word| match word.to_str() {
-            Some(option) if long_names.iter().any(|long| long == option) => {
-                format!("-{option}").into()
-            }
-            _ => word,
-        });
-        let matches = command.no_binary_name(true).try_get_matches_from(arguments);
+        let matches = from_hadoops_options(&command, arguments)
+            .and_then(|arguments| command.no_binary_name(true).try_get_matches_from(arguments));
         let parsed = matches.and_then(|matches| {
             Ok((Common::from_arg_matches(&matches)?, A::from_arg_matches(&matches)?))
         });
@@ -142,6 +145,7 @@ impl Launcher {
 
     fn new(common: Common, is_bundled: bool) -> Result<Self> {
         let mut properties = Properties::default();
+        common.conf.iter().try_for_each(|file| configuration::load_into(&mut properties, file))?;
         common.definitions.iter().try_for_each(|definition| properties.define(definition))?;
         common.reducers.iter().for_each(|count| properties.set(REDUCERS.0[0], count));
         for warning in properties.near_misses(&[ALL, minihdfs_client::properties::FILE_SYSTEM]) {
@@ -203,6 +207,33 @@ impl Launcher {
             self.common.archives.iter().fold(plan, |plan, archive| plan.archive(archive)),
         )?)
     }
+}
+
+/// Hadoop's long options have one dash.
+fn from_hadoops_options(
+    command: &clap::Command,
+    arguments: impl IntoIterator<Item = OsString>,
+) -> Result<Vec<OsString>, clap::Error> {
+    let long_names: Vec<_> = command
+        .get_arguments()
+        .flat_map(|option| option.get_all_aliases().into_iter().flatten().chain(option.get_long()))
+        .collect();
+    let translate = |word: OsString| {
+        let option = word.to_str().unwrap_or_default();
+        if let Some((_, reason)) = REFUSED_OPTIONS.iter().find(|(name, _)| *name == option) {
+            let message = format!("{option} is not supported: {reason}\n");
+            return Err(clap::Error::raw(clap::error::ErrorKind::UnknownArgument, message));
+        }
+        if let Some((_, newer)) = OLD_OPTIONS.iter().find(|(name, _)| *name == option) {
+            eprintln!("warning: {option} is an older form of {newer}");
+        }
+        Ok(match option.strip_prefix('-') {
+            Some("help" | "info") => "--help".into(),
+            Some(long) if long_names.contains(&long) => format!("--{long}").into(),
+            _ => word,
+        })
+    };
+    arguments.into_iter().map(translate).collect()
 }
 
 fn interruptibly<T>(job: &JobHandle, wait: impl FnOnce() -> T) -> T {

@@ -32,6 +32,7 @@
 //! ```
 
 mod commit;
+mod configuration;
 mod data;
 mod engine;
 mod error;

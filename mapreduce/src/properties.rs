@@ -96,6 +96,14 @@ pub(crate) struct Tuning {
 }
 
 impl Tuning {
+    /// The most that any task of a job may take, and the property that says so.
+    pub fn memory_needed(&self, reducers: u32) -> (Property, u64) {
+        match self.memory_bytes {
+            [map, reduce] if reducers > 0 && reduce > map => (REDUCE_MEMORY_MB, reduce),
+            [map, _] => (MAP_MEMORY_MB, map),
+        }
+    }
+
     pub fn from(properties: &Properties) -> Result<Self> {
         let number = |property, allowed, default| {
             Ok::<_, Error>(properties.number(property, allowed)?.unwrap_or(default))

@@ -27,7 +27,7 @@ calls! {
     101: WatchJob -> JobStatus;
     102: KillJob -> ();
     103: ListJobs -> Vec<JobStatus>;
-    104: GetLogs -> Vec<AttemptLog>;
+    104: InspectJob -> JobDetails;
     110: RegisterTracker -> Session;
     111: PollOrders -> Vec<TrackerOrder>;
     112: ReportAttempts -> (), limit = 16 << 20;
@@ -70,6 +70,8 @@ pub enum TaskKind {
 }
 
 impl TaskKind {
+    pub(crate) const ALL: [Self; 3] = [Self::Map, Self::Reduce, Self::Step];
+
     /// The index into pairs that have one value for maps and one for reducers. A step counts as a map.
     pub(crate) fn slot(self) -> usize {
         usize::from(self == Self::Reduce)
@@ -191,15 +193,73 @@ pub struct KillJob(pub JobId);
 pub struct ListJobs;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct GetLogs(pub JobId);
+pub struct InspectJob(pub JobId);
 
-/// The end of what an attempt printed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct AttemptLog {
+pub struct JobDetails {
+    pub status: JobStatus,
+    pub properties: Properties,
+    /// What each reducer has fetched; zero until it has finished.
+    pub partition_bytes: Vec<u64>,
+    /// In the order of their ids.
+    pub attempts: Vec<AttemptRecord>,
+}
+
+impl JobDetails {
+    /// Details that say nothing about tasks.
+    pub(crate) fn bare(status: JobStatus, spec: &JobSpec) -> Self {
+        let properties = spec.properties.clone();
+        Self { status, properties, partition_bytes: Vec::new(), attempts: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AttemptRecord {
     pub attempt: AttemptId,
     pub node: Name,
-    pub failure: Option<String>,
-    pub text: String,
+    /// Of a map.
+    pub locality: Option<Locality>,
+    /// It was started because another attempt was slow.
+    pub is_backup: bool,
+    /// From the job's submission.
+    pub started_after: Duration,
+    pub took: Duration,
+    /// As in [`Progress`].
+    pub phase_ends: Vec<Duration>,
+    pub fate: Fate,
+    /// The end of what it printed.
+    pub log: String,
+}
+
+/// How near a map ran to its input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Locality {
+    Node,
+    Rack,
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fate {
+    Running,
+    Succeeded,
+    Failed(String),
+    /// It was no longer needed.
+    Killed,
+    /// Its node fell silent or restarted.
+    Lost,
+}
+
+impl fmt::Display for Fate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Running => f.write_str("running"),
+            Self::Succeeded => f.write_str("succeeded"),
+            Self::Failed(cause) => write!(f, "failed: {cause}"),
+            Self::Killed => f.write_str("killed"),
+            Self::Lost => f.write_str("lost with its node"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -284,9 +344,19 @@ pub struct RegisterTracker {
     pub rack: Name,
     /// For maps and for reducers.
     pub slots: [u32; 2],
+    /// The bytes of memory that one slot stands for, and that the whole machine has.
+    pub slot_memory: u64,
+    pub machine_memory: u64,
     /// Otherwise it runs only administrators' jobs.
     pub confines_tasks: bool,
     pub platform: String,
+}
+
+impl RegisterTracker {
+    /// Whether the node can run a task with this limit. The default suits even the smallest.
+    pub(crate) fn holds(&self, memory: u64) -> bool {
+        memory <= self.machine_memory.max(self.slot_memory)
+    }
 }
 
 /// A TaskTracker's heartbeat. It is held until there are orders, for a second at most.
@@ -335,7 +405,9 @@ pub struct ReportAttempts {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum AttemptEvent {
     Progress(Progress),
-    Ended { outcome: Result<Success, String>, log: String },
+    /// The end of all that it has printed so far.
+    Printed(String),
+    Ended(Result<Success, String>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -346,6 +418,8 @@ pub struct Progress {
     pub done: f32,
     /// Grows for as long as the task is at work.
     pub steps: u64,
+    /// How long after its start a map had read its input, or a reducer had copied and then sorted.
+    pub phase_ends: Vec<Duration>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

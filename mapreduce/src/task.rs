@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Context;
 use minihdfs_client::Properties;
@@ -55,6 +56,7 @@ impl Counters {
 /// One attempt at a map or reduce task.
 pub struct Task {
     pub(crate) attempt: AttemptId,
+    pub(crate) started: Instant,
     pub(crate) spec: Arc<JobSpec>,
     pub(crate) tuning: Tuning,
     pub(crate) storage: Arc<dyn Storage>,
@@ -124,6 +126,7 @@ impl Task {
     /// Adds to a counter, whose name should have the form `group.name`.
     pub fn count(&self, name: &str, amount: i64) -> Result<()> {
         let mut counters = self.counters.lock();
+        anyhow::ensure!(counters.get(name).checked_add(amount).is_some(), "{name} overflows");
         counters.add(name, amount);
         anyhow::ensure!(
             counters.0.len() <= MAX_COUNTERS,
@@ -149,6 +152,11 @@ impl Task {
         let mut progress = self.progress.lock();
         progress.steps += 1;
         progress.done = done.clamp(0.0, 1.0) as f32;
+    }
+
+    pub(crate) fn end_phase(&self, done: f64) {
+        self.advance(done);
+        self.progress.lock().phase_ends.push(self.started.elapsed());
     }
 
     pub(crate) fn job<J: DeserializeOwned>(&self) -> Result<J> {

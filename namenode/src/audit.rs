@@ -72,6 +72,7 @@ pub fn describe(edit: &Edit) -> Option<(&'static str, Value)> {
     Some(match edit {
         Edit::Mkdir { path, .. } => ("mkdir", json!(path)),
         Edit::Rename { from, to, .. } => ("rename", json!([from, to])),
+        Edit::Displace { from, to, aside } => ("displace", json!([from, to, aside])),
         Edit::Delete { path, .. } => ("delete", json!(path)),
         Edit::Set { path, attribute } => ("set", json!([path, attribute])),
         Edit::Concat { target, sources } => ("concat", json!([target, sources])),

@@ -256,6 +256,12 @@ pub enum Edit {
         lease: Lease,
     },
     Admin(crate::admin::AdminEdit),
+    /// Moves `to` to `aside` and `from` to `to`, in one step.
+    Displace {
+        from: DfsPath,
+        to: DfsPath,
+        aside: DfsPath,
+    },
 }
 
 /// Something about a file or folder that can be changed.

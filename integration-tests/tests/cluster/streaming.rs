@@ -105,6 +105,38 @@ fn commands_may_stop_reading_or_flood_but_not_fail_hang_or_swell() {
 }
 
 #[test]
+fn hadoops_options_and_side_outputs_work_and_the_impossible_is_refused() {
+    let cluster = Cluster::start(1, "");
+    cluster.feed("put - /in", b"a\n");
+    let property = "<property><name>my.word</name><value>a &amp; b</value></property>";
+    cluster.write_local("site.xml", format!("<configuration>{property}</configuration>"));
+    let mapper = "sh -c 'echo $my_word > $mapreduce_task_output_dir/note; cat'";
+    let output =
+        stream(&cluster, "-conf site.xml -jobconf mapred.map.tasks=1", &["-mapper", mapper]);
+    assert!(String::from_utf8_lossy(&output.stderr).contains("-jobconf is an older form of -D"));
+    assert_eq!(cluster.ok("cat /out/note /out/part-00000"), "a & b\na\t\n");
+
+    failed(stream(&cluster, "-D mapreduce.reduce.memory.mb=1048576", &[]), "the largest node has");
+    let refused = stream(&cluster, "-io typedbytes", &[]);
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("-io is not supported"));
+}
+
+#[test]
+fn logs_show_running_and_killed_attempts() {
+    let cluster = Cluster::start(1, "");
+    cluster.feed("put - /in", b"a\n");
+    let mapper = "sh -c 'seq 100000 >&2; sleep 1000'";
+    let status: Value =
+        serde_json::from_slice(&stream(&cluster, "--detach", &["-mapper", mapper]).stdout).unwrap();
+    let job = status["id"].as_str().unwrap();
+    let logs = || cluster.ok(&format!("job logs {job}"));
+    wait_until("the log arrives", || logs().contains("\n100000"));
+    assert!(logs().contains("dn1, running\n[the first 572511 bytes are not kept]"));
+    cluster.ok(&format!("job kill {job}"));
+    assert!(logs().contains("dn1, killed") && logs().contains("\n100000"));
+}
+
+#[test]
 fn a_huge_record_and_a_key_larger_than_memory_get_through() {
     let cluster = Cluster::start(1, "");
     cluster.feed("put - /in", b"x");

@@ -77,6 +77,7 @@ pub fn run_map<J: Job>(task: &Task, splits: &[Split], kept: &mut Kept) -> Result
         READING,
     )?;
     output.close()?;
+    task.end_phase(READING);
     let spill = collector.finish(task)?;
     *kept = Some(collector);
     task.tally("MAP_OUTPUT_MATERIALIZED_BYTES", spill.bytes);

@@ -92,10 +92,10 @@ pub fn run_reduce<J: Job>(task: &Task, fetch_all: &mut FetchAll) -> Result<()> {
     output.start()?;
     let gatherer = Gatherer::new::<J>(task);
     fetch_all(&gatherer)?;
-    task.advance(1.0 / 3.0);
+    task.end_phase(1.0 / 3.0);
     let mut stream =
         Stream { merge: gatherer.finish()?, is_taken: false, scratch: Scratch::new(), records: 0 };
-    task.advance(2.0 / 3.0);
+    task.end_phase(2.0 / 3.0);
 
     let mut groups = 0;
     with_fresh(task, |job: &mut J| {

@@ -10,20 +10,19 @@ use std::time::Duration;
 use minihdfs_proto::rpc::Peer;
 use minihdfs_proto::{Name, Tick, Timestamp};
 
+use super::history::History;
 use super::waiting::Waiting;
 use crate::Counters;
 use crate::input::Split;
 use crate::properties::Tuning;
 use crate::protocol::{
-    AttemptId, AttemptLog, JobLaunch, JobState, MapOutput, Product, Progress, Step, Success,
+    AttemptId, Fate, JobLaunch, JobState, Locality, MapOutput, Product, Progress, Step, Success,
     TaskId, TaskKind,
 };
 
 /// A map whose output cannot be fetched this often fails the job, rather than run for ever.
 const MAX_FETCH_FAILURES: u32 = 10;
 const MAX_OUTPUTS_PER_REPLY: usize = 5000;
-/// Failed attempts' logs may take as much again.
-const LOG_BYTES: usize = 1 << 20;
 
 pub struct RunningJob {
     pub launch: Arc<JobLaunch>,
@@ -36,15 +35,14 @@ pub struct RunningJob {
     /// In the order of their announcement, superseded ones included.
     map_outputs: Vec<MapOutput>,
     pub counters: Counters,
-    pub logs: Vec<AttemptLog>,
-    log_bytes: usize,
+    pub history: History,
     /// How the job is to end, while its output format's commit or abort step is run.
     closing: Option<(JobState, Option<String>)>,
     pub skipped: Vec<String>,
     /// Set once no more tasks are run, and the output is being committed or removed.
     pub ending: Option<(JobState, Option<String>)>,
     /// Attempts that have been given up, and that their nodes have yet to be told to kill.
-    pub to_kill: Vec<(AttemptId, Name)>,
+    pub to_kill: Vec<(AttemptId, Attempt)>,
 }
 
 #[derive(Default)]
@@ -74,7 +72,10 @@ pub struct TaskState {
 pub struct Attempt {
     pub node: Name,
     pub started: Tick,
+    pub locality: Option<Locality>,
+    pub is_backup: bool,
     pub progress: Progress,
+    pub log: String,
 }
 
 pub struct Winner {
@@ -121,8 +122,7 @@ impl RunningJob {
             splits: maps.into_iter().map(Arc::new).collect(),
             map_outputs: Vec::new(),
             counters: Counters::default(),
-            logs: Vec::new(),
-            log_bytes: 0,
+            history: History::default(),
             closing: None,
             skipped: Vec::new(),
             ending: None,
@@ -190,15 +190,35 @@ impl RunningJob {
         }
     }
 
-    pub fn start_attempt(&mut self, task: TaskId, node: &Name, now: Tick) -> AttemptId {
+    pub fn start_attempt(
+        &mut self,
+        task: TaskId,
+        node: &Name,
+        locality: Option<Locality>,
+        now: Tick,
+    ) -> AttemptId {
+        let launched = ["TOTAL_LAUNCHED_MAPS", "TOTAL_LAUNCHED_REDUCES", "TOTAL_LAUNCHED_STEPS"];
+        self.counters.add(launched[task.kind as usize], 1);
+        if let Some(locality) = locality {
+            let names = ["DATA_LOCAL_MAPS", "RACK_LOCAL_MAPS", "OTHER_LOCAL_MAPS"];
+            self.counters.add(names[locality as usize], 1);
+        }
+        if locality == Some(Locality::Node) {
+            self.last_local_launch = now;
+        }
         let number = self.task(task).attempts_made;
         self.task_mut(task).attempts_made += 1;
         let phase = &mut self.phases[task.kind as usize];
         phase.waiting.remove(task.index);
-        phase.running.insert(
-            (task.index, number),
-            Attempt { node: node.clone(), started: now, progress: Progress::default() },
-        );
+        let attempt = Attempt {
+            node: node.clone(),
+            started: now,
+            locality,
+            is_backup: phase.attempts_of(task.index).next().is_some(),
+            progress: Progress::default(),
+            log: String::new(),
+        };
+        phase.running.insert((task.index, number), attempt);
         self.attempt_id(task, number)
     }
 
@@ -223,6 +243,7 @@ impl RunningJob {
 
     pub fn succeed(&mut self, id: AttemptId, success: Success, peer: &Peer, now: Tick) {
         let Some(attempt) = self.take_running(id) else { return };
+        self.retire(id, &attempt, Fate::Succeeded, now);
         self.kill_attempts(id.task);
         self.counters.add_all(&success.counters, 1);
         let took = now.since(self.working_since(id.task.kind, &attempt).unwrap_or(attempt.started));
@@ -263,8 +284,10 @@ impl RunningJob {
         }
     }
 
-    pub fn fail(&mut self, id: AttemptId, cause: &str, log: &str) {
-        let Some(Attempt { node, .. }) = self.take_running(id) else { return };
+    pub fn fail(&mut self, id: AttemptId, cause: &str, now: Tick) {
+        let Some(attempt) = self.take_running(id) else { return };
+        self.retire(id, &attempt, Fate::Failed(cause.to_owned()), now);
+        let Attempt { node, log, .. } = attempt;
         self.counters.add(["NUM_FAILED_MAPS", "NUM_FAILED_REDUCES"][id.task.kind.slot()], 1);
         let state = self.task_mut(id.task);
         state.failures += 1;
@@ -287,8 +310,9 @@ impl RunningJob {
     }
 
     /// An attempt ended with its node, which is no fault of the task's.
-    pub fn lose_attempt(&mut self, id: AttemptId) {
-        if self.take_running(id).is_some() {
+    pub fn lose_attempt(&mut self, id: AttemptId, now: Tick) {
+        if let Some(attempt) = self.take_running(id) {
+            self.retire(id, &attempt, Fate::Lost, now);
             self.count_killed(id.task.kind);
             self.requeue(id.task);
         }
@@ -351,7 +375,15 @@ impl RunningJob {
             running.extract_if((task.index, 0)..=(task.index, u32::MAX), |_, _| true).collect();
         for ((_, number), attempt) in killed {
             self.count_killed(task.kind);
-            self.to_kill.push((self.attempt_id(task, number), attempt.node));
+            self.to_kill.push((self.attempt_id(task, number), attempt));
+        }
+    }
+
+    fn kill_all_attempts(&mut self) {
+        for kind in TaskKind::ALL {
+            while let Some(&(index, _)) = self.phase(kind).running.keys().next() {
+                self.kill_attempts(TaskId { kind, index });
+            }
         }
     }
 
@@ -382,16 +414,9 @@ impl RunningJob {
         } else if !self.launch.spec.has_steps || is_aborting {
             // If the abort step fails too, or the job is killed again, it ends for its first reason.
             self.ending = self.closing.take().or(Some((state, failure)));
+            self.kill_all_attempts();
         } else {
-            for kind in [TaskKind::Map, TaskKind::Reduce, TaskKind::Step] {
-                let running: Vec<_> = self
-                    .phase(kind)
-                    .running
-                    .keys()
-                    .map(|&(index, _)| TaskId { kind, index })
-                    .collect();
-                running.into_iter().for_each(|task| self.kill_attempts(task));
-            }
+            self.kill_all_attempts();
             self.phases[TaskKind::Step as usize].waiting = Waiting::default();
             self.closing = Some((state, failure));
             self.requeue(step.task());
@@ -420,14 +445,5 @@ impl RunningJob {
         let current =
             announced.iter().filter(|output| self.current_winner(output.attempt).is_some());
         (current.cloned().collect(), from + announced.len())
-    }
-
-    pub fn keep_log(&mut self, log: AttemptLog) {
-        let allowed = if log.failure.is_some() { 2 * LOG_BYTES } else { LOG_BYTES };
-        let size = log.text.len() + log.failure.as_ref().map_or(0, String::len);
-        if size > 0 && self.log_bytes + size <= allowed {
-            self.log_bytes += size;
-            self.logs.push(log);
-        }
     }
 }

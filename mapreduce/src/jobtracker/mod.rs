@@ -3,6 +3,7 @@
 //! The `scheduler` decides, and has no socket, clock or thread. [`JobTracker`] drives it, and keeps
 //! `records` of jobs in the file system.
 
+mod history;
 mod job;
 mod records;
 mod scheduler;

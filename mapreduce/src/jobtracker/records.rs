@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
 
-use crate::protocol::{AttemptLog, JobId, JobStatus, Submit};
+use crate::protocol::{JobDetails, JobId, Submit};
 
 const ROOT: &str = "/system/jobs";
 const FORMAT: &[u8] = b"minihdfs job 1\n";
@@ -30,13 +30,7 @@ impl Record for Running {
     const FOLDER: &str = "running";
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Finished {
-    pub status: JobStatus,
-    pub logs: Vec<AttemptLog>,
-}
-
-impl Record for Finished {
+impl Record for JobDetails {
     const FOLDER: &str = "finished";
 }
 

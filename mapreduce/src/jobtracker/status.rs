@@ -67,12 +67,17 @@ impl RunningJob {
         }
     }
 
+    pub fn partition_bytes(&self) -> impl Iterator<Item = u64> + Clone {
+        let winners = self.phase(TaskKind::Reduce).tasks.iter().map(|task| task.winner.as_ref());
+        winners.map(|winner| {
+            winner.map_or(0, |winner| winner.success.counters.get("REDUCE_SHUFFLE_BYTES") as u64)
+        })
+    }
+
     fn heavy_partition(&self) -> Option<(u32, f64)> {
         let reduces = Some(self.phase(TaskKind::Reduce))
             .filter(|phase| phase.is_finished() && phase.tasks.len() > 1)?;
-        let winners = reduces.tasks.iter().filter_map(|task| task.winner.as_ref());
-        let sizes =
-            winners.map(|winner| winner.success.counters.get("REDUCE_SHUFFLE_BYTES") as f64);
+        let sizes = self.partition_bytes().map(|bytes| bytes as f64);
         let (heaviest, size) = (0..).zip(sizes.clone()).max_by(|a, b| a.1.total_cmp(&b.1))?;
         let times_the_rest =
             size / ((sizes.sum::<f64>() - size) / (reduces.tasks.len() - 1) as f64).max(1.0);

@@ -37,6 +37,9 @@ struct Simulation {
     scheduler: Scheduler,
     nodes: BTreeMap<Name, Node>,
     has_faults: bool,
+    slots: u32,
+    /// Of the jobs that are submitted from now on.
+    properties: minihdfs_client::Properties,
     /// What each reducer that succeeded had read.
     read_by: BTreeMap<AttemptId, BTreeMap<u32, u64>>,
     ended: BTreeMap<JobId, (JobStatus, Vec<AttemptId>)>,
@@ -56,6 +59,8 @@ impl Simulation {
                 .map(|number| (name(number), Node { slowness: 1, ..Node::default() }))
                 .collect(),
             has_faults,
+            slots: 1,
+            properties: Default::default(),
             read_by: BTreeMap::new(),
             ended: BTreeMap::new(),
         };
@@ -66,7 +71,7 @@ impl Simulation {
     /// A map takes as many milliseconds as its split has bytes.
     fn submit(&mut self, number: u32, user: &str, maps: u32, reducers: u32, map_ms: u64) -> JobId {
         let id = JobId { epoch: 1, number };
-        let mut properties = minihdfs_client::Properties::default();
+        let mut properties = self.properties.clone();
         // So that chance alone fails no job.
         [MAP_ATTEMPTS, REDUCE_ATTEMPTS]
             .iter()
@@ -124,7 +129,7 @@ impl Simulation {
         for ending in self.scheduler.take_news().endings {
             let winners =
                 ending.winners.into_iter().flatten().map(|(attempt, _)| attempt).collect();
-            let (status, _) = self.scheduler.finish(ending.job, None).unwrap();
+            let status = self.scheduler.finish(ending.job, None).unwrap().status;
             assert!(
                 self.ended.insert(ending.job, (status, winners)).is_none(),
                 "a job ended twice"
@@ -148,7 +153,9 @@ impl Simulation {
             let about = RegisterTracker {
                 peer,
                 rack: "rack".into(),
-                slots: [1, 1],
+                slots: [self.slots; 2],
+                slot_memory: 1 << 30,
+                machine_memory: 8 << 30,
                 confines_tasks: true,
                 platform: platform(),
             };
@@ -232,8 +239,9 @@ impl Simulation {
         };
         node.outputs.insert(attempt, digest);
         self.read_by.insert(attempt, read);
-        node.unreported
-            .push((attempt, AttemptEvent::Ended { outcome, log: "last words\n".to_owned() }));
+        let events =
+            [AttemptEvent::Printed("last words\n".to_owned()), AttemptEvent::Ended(outcome)];
+        node.unreported.extend(events.map(|event| (attempt, event)));
     }
 
     fn run_until_ended(&mut self, job: JobId) -> JobStatus {
@@ -303,6 +311,23 @@ fn users_share_slots_evenly_however_many_jobs_each_has() {
     (0..100).for_each(|_| simulation.step());
     let running = |job| simulation.scheduler.status(job).unwrap().maps.running;
     assert!(running(bobs) >= 5 && anns.into_iter().map(running).sum::<u32>() >= 5);
+}
+
+#[test]
+fn a_task_takes_the_slots_that_its_memory_comes_to_and_is_not_starved_by_smaller_ones() {
+    let mut simulation = Simulation::new(1, 1, false);
+    (simulation.slots, simulation.node(0).session) = (4, None);
+    let small = simulation.submit(1, "ann", 400, 0, 1000);
+    (0..3).for_each(|_| simulation.step());
+    simulation.properties.set("mapreduce.map.memory.mb", 3000);
+    let large = simulation.submit(2, "bob", 3, 0, 1000);
+    while let Some(status) = simulation.scheduler.status(large) {
+        assert!(
+            3 * status.maps.running + simulation.scheduler.status(small).unwrap().maps.running <= 4
+        );
+        simulation.step();
+    }
+    assert!(simulation.scheduler.status(small).unwrap().maps.finished < 100);
 }
 
 #[test]

@@ -122,8 +122,8 @@ impl Storage for ClusterStorage {
         )
     }
 
-    fn discard(&self, path: &str) -> io::Result<()> {
-        self.wait(self.client.discard(path)).map(drop)
+    fn supersede(&self, path: &str, successor: &str) -> io::Result<()> {
+        self.wait(self.client.supersede(path, successor))
     }
 
     fn delete_tree(&self, path: &str) -> io::Result<()> {

@@ -128,6 +128,13 @@ impl Storage for LocalStorage {
         folders.into_iter().try_for_each(minihdfs_proto::durable::sync_folder)
     }
 
+    fn supersede(&self, path: &str, successor: &str) -> io::Result<()> {
+        let swapped = rustix::fs::renameat_with(CWD, successor, CWD, path, RenameFlags::EXCHANGE);
+        at(path, swapped.map_err(Into::into))?;
+        Path::new(path).parent().map_or(Ok(()), minihdfs_proto::durable::sync_folder)?;
+        self.delete_tree(successor)
+    }
+
     fn delete_tree(&self, path: &str) -> io::Result<()> {
         match self.stat(path)? {
             Some(found) if found.is_folder => at(path, fs::remove_dir_all(path)),

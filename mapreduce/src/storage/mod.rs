@@ -51,10 +51,9 @@ pub trait Storage: Send + Sync {
     fn mkdirs(&self, path: &str, private: bool) -> io::Result<()>;
     /// Makes each move, in any order. None replaces anything.
     fn rename_all(&self, moves: &[(String, String)]) -> io::Result<()>;
-    /// Moves a path to the trash, or deletes it if there is none.
-    fn discard(&self, path: &str) -> io::Result<()> {
-        self.delete_tree(path)
-    }
+    /// Puts `successor` in the place of `path` in one step. What was there goes to the trash, or is
+    /// deleted if there is none.
+    fn supersede(&self, path: &str, successor: &str) -> io::Result<()>;
     /// It is no error if the path does not exist.
     fn delete_tree(&self, path: &str) -> io::Result<()>;
 }

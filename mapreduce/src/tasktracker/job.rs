@@ -13,9 +13,7 @@ use super::cache::Cached;
 use super::process::TaskProcess;
 use crate::Result;
 use crate::properties::Tuning;
-use crate::protocol::{
-    Assignment, AttemptEvent, AttemptId, JobLaunch, Program, Progress, SideFile, Success,
-};
+use crate::protocol::{Assignment, AttemptEvent, AttemptId, JobLaunch, Program, SideFile, Success};
 use crate::worker::{Briefing, Startup};
 
 pub type Events = mpsc::UnboundedSender<(AttemptId, AttemptEvent)>;
@@ -53,19 +51,16 @@ impl LocalJob {
     }
 
     pub async fn run(self: Arc<Self>, assignment: Assignment, events: Events) {
-        let (attempt, mut log) = (assignment.attempt, String::new());
+        let attempt = assignment.attempt;
         let tell = |event| drop(events.send((attempt, event)));
-        let outcome = self
-            .try_run(assignment, &mut log, |progress| tell(AttemptEvent::Progress(progress)))
-            .await;
-        tell(AttemptEvent::Ended { outcome: outcome.map_err(|error| format!("{error:#}")), log });
+        let outcome = self.try_run(assignment, tell).await;
+        tell(AttemptEvent::Ended(outcome.map_err(|error| format!("{error:#}"))));
     }
 
     async fn try_run(
         &self,
         assignment: Assignment,
-        log: &mut String,
-        on_progress: impl Fn(Progress),
+        tell: impl Fn(AttemptEvent),
     ) -> Result<Success> {
         let kind = assignment.attempt.task.kind;
         let tuning = Tuning::from(&self.launch.spec.properties)?;
@@ -74,8 +69,7 @@ impl LocalJob {
             Some(process) => process,
             None => self.start_process().await?,
         };
-        let outcome = process.run(assignment, &tuning, on_progress).await;
-        *log = process.take_log();
+        let outcome = process.run(assignment, &tuning, tell).await;
         // After a failure, nothing is known about the state that the process is in.
         if outcome.is_ok() {
             self.idle[kind.slot()].lock().push(process);

@@ -27,7 +27,7 @@ pub(crate) use shuffle::open_output;
 
 use crate::protocol::{JobId, RegisterTracker, platform};
 
-/// What a task may use by default, and so what a slot stands for.
+/// What a task may use by default, and so the least that a slot stands for.
 const SLOT_BYTES: u64 = 1 << 30;
 
 /// The `[tasktracker]` table of the configuration file.
@@ -98,15 +98,18 @@ impl TaskTracker {
 
     fn description(&self) -> RegisterTracker {
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
-        let affordable =
-            minihdfs_proto::sys::total_memory().map_or(cores, |bytes| bytes / SLOT_BYTES / 2);
-        let usual =
-            cores.min(affordable).div_ceil(self.site.nodes_on_machine.max(1).into()).max(1) as u32;
+        let machine_memory = minihdfs_proto::sys::total_memory().unwrap_or(2 * cores * SLOT_BYTES);
+        let nodes = u64::from(self.site.nodes_on_machine.max(1));
+        let usual = cores.min(machine_memory / SLOT_BYTES / 2).div_ceil(nodes).max(1) as u32;
         let map_slots = self.settings.map_slots.map_or(usual, u32::from);
+        let slots = [map_slots, self.settings.reduce_slots.map_or(map_slots, u32::from)];
+        let all_slots = nodes * slots.map(u64::from).iter().sum::<u64>();
         RegisterTracker {
             peer: self.peer(),
             rack: self.site.rack.clone(),
-            slots: [map_slots, self.settings.reduce_slots.map_or(map_slots, u32::from)],
+            slots,
+            slot_memory: SLOT_BYTES.max(machine_memory / all_slots),
+            machine_memory,
             confines_tasks: can_confine(),
             platform: platform(),
         }

@@ -16,10 +16,11 @@ use tokio::time::Instant;
 
 use crate::Result;
 use crate::properties::{MAP_MEMORY_MB, REDUCE_MEMORY_MB, TIMEOUT_MS, Tuning};
-use crate::protocol::{Assignment, Progress, Success};
+use crate::protocol::{Assignment, AttemptEvent, Progress, Success};
 use crate::worker::{Briefing, FromWorker, Startup, TASK_VARIABLE, confine, frames};
 
 const LOG_BYTES: usize = 16 << 10;
+const LOG_EVERY: Duration = Duration::from_secs(1);
 const CHECK_EVERY: Duration = Duration::from_millis(250);
 /// What a task inherits of the node's environment, which may hold secrets.
 const INHERITED: [&str; 4] = ["LANG", "LC_ALL", "TZ", "RUST_BACKTRACE"];
@@ -33,7 +34,7 @@ pub struct TaskProcess {
     received: Vec<u8>,
     /// Its standard output and error.
     output: pipe::Receiver,
-    log: VecDeque<u8>,
+    log: Log,
 }
 
 impl TaskProcess {
@@ -65,7 +66,7 @@ impl TaskProcess {
             socket: UnixStream::from_std(socket)?,
             received: Vec::new(),
             output: pipe::Receiver::from_owned_fd(output.into())?,
-            log: VecDeque::new(),
+            log: Log::default(),
         };
         process
             .socket
@@ -78,13 +79,30 @@ impl TaskProcess {
         &mut self,
         assignment: Assignment,
         tuning: &Tuning,
-        on_progress: impl Fn(Progress),
+        tell: impl Fn(AttemptEvent),
+    ) -> Result<Success> {
+        let outcome = self.watch(assignment, tuning, &tell).await;
+        // All that was printed before the outcome is in the pipe, even if tokio has not heard yet.
+        let mut printed = vec![0; 1 << 16];
+        if let Ok(length) = rustix::io::read(&self.output, &mut printed) {
+            self.log.add(&printed[..length]);
+        }
+        std::mem::take(&mut self.log).tell_news(&tell);
+        outcome
+    }
+
+    async fn watch(
+        &mut self,
+        assignment: Assignment,
+        tuning: &Tuning,
+        tell: &impl Fn(AttemptEvent),
     ) -> Result<Success> {
         let kind = assignment.attempt.task.kind.slot();
         // If the process has died, reading shows that, and how.
         let _ = self.socket.write_all(&frames::encode(&assignment)).await;
         let (mut progress, mut last_sign) = (Progress::default(), Instant::now());
         let mut checks = tokio::time::interval_at(Instant::now() + CHECK_EVERY, CHECK_EVERY);
+        let mut log_timer = tokio::time::interval_at(Instant::now() + CHECK_EVERY, LOG_EVERY);
         let mut printed = [0; 8192];
         loop {
             tokio::select! {
@@ -93,7 +111,8 @@ impl TaskProcess {
                         bail!("the task's process ended with {}", self.exit_status().await?);
                     }
                 }
-                Ok(length @ 1..) = self.output.read(&mut printed) => self.keep(&printed[..length]),
+                Ok(length @ 1..) = self.output.read(&mut printed) => self.log.add(&printed[..length]),
+                _ = log_timer.tick() => self.log.tell_news(tell),
                 _ = checks.tick() => {
                     let (used, allowed) = (sys::memory_of_tree(self.pid.as_raw_pid().cast_unsigned()), tuning.memory_bytes[kind]);
                     let setting = [MAP_MEMORY_MB, REDUCE_MEMORY_MB][kind].0[0];
@@ -108,7 +127,7 @@ impl TaskProcess {
                     FromWorker::Ended(outcome) => return outcome.map_err(anyhow::Error::msg),
                     FromWorker::Progress(new) if new != progress => {
                         (progress, last_sign) = (new.clone(), Instant::now());
-                        on_progress(new);
+                        tell(AttemptEvent::Progress(new));
                     }
                     FromWorker::Progress(_) => {}
                 }
@@ -123,23 +142,35 @@ impl TaskProcess {
         Ok(self.child.wait().await?)
     }
 
-    fn keep(&mut self, printed: &[u8]) {
-        self.log.extend(printed);
-        self.log.drain(..self.log.len().saturating_sub(LOG_BYTES));
-    }
-
-    /// The end of what has been printed since the last call.
-    pub fn take_log(&mut self) -> String {
-        // All that was printed before the outcome is in the pipe, even if tokio has not heard yet.
-        let mut printed = vec![0; 1 << 16];
-        if let Ok(length) = rustix::io::read(&self.output, &mut printed) {
-            self.keep(&printed[..length]);
-        }
-        String::from_utf8_lossy(std::mem::take(&mut self.log).make_contiguous()).into_owned()
-    }
-
     fn kill(&self) {
         let _ = rustix::process::kill_process_group(self.pid, Signal::KILL);
+    }
+}
+
+/// The end of what one attempt has printed.
+#[derive(Default)]
+struct Log {
+    tail: VecDeque<u8>,
+    printed: usize,
+    told: usize,
+}
+
+impl Log {
+    fn add(&mut self, bytes: &[u8]) {
+        self.printed += bytes.len();
+        self.tail.extend(bytes);
+        self.tail.drain(..self.tail.len().saturating_sub(LOG_BYTES));
+    }
+
+    fn tell_news(&mut self, tell: &impl Fn(AttemptEvent)) {
+        if std::mem::replace(&mut self.told, self.printed) < self.printed {
+            let dropped = self.printed - self.tail.len();
+            let tail = String::from_utf8_lossy(self.tail.make_contiguous());
+            tell(AttemptEvent::Printed(match dropped {
+                0 => tail.into_owned(),
+                _ => format!("[the first {dropped} bytes are not kept]\n{tail}"),
+            }));
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use minihdfs_client::Client;
@@ -138,6 +138,7 @@ impl Workplace {
     pub fn task(&self, attempt: AttemptId, progress: Arc<Mutex<Progress>>) -> Result<Task> {
         Ok(Task {
             attempt,
+            started: Instant::now(),
             spec: self.spec.clone(),
             tuning: Tuning::from(&self.spec.properties)?,
             storage: self.storage.clone(),
@@ -229,10 +230,11 @@ impl Jobs {
             });
             std::io::stdout().flush()?;
             let mut socket = socket.lock();
-            *progress.lock() = Progress::default();
-            socket.write_all(&frames::encode(&FromWorker::Ended(
-                outcome.map_err(|error| format!("{error:#}")),
-            )))?;
+            let last = [
+                FromWorker::Progress(std::mem::take(&mut *progress.lock())),
+                FromWorker::Ended(outcome.map_err(|error| format!("{error:#}"))),
+            ];
+            socket.write_all(&last.map(|message| frames::encode(&message)).concat())?;
         }
     }
 }

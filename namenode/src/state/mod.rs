@@ -184,6 +184,7 @@ impl State {
         match edit {
             Edit::Mkdir { path, mode, parents } => self.mkdir(actor, &path, mode, parents)?,
             Edit::Rename { from, to, replace } => self.rename(actor, &from, &to, replace)?,
+            Edit::Displace { from, to, aside } => self.displace(actor, &from, &to, &aside)?,
             Edit::Delete { path, recursive } => self.delete(actor, &path, recursive)?,
             Edit::Concat { target, sources } => self.concat(actor, &target, &sources)?,
             Edit::Set { path, attribute } => self.set(actor, &path, attribute)?,

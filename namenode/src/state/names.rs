@@ -135,6 +135,22 @@ impl State {
         Ok(())
     }
 
+    pub(super) fn displace(
+        &mut self,
+        actor: &Actor,
+        from: &DfsPath,
+        to: &DfsPath,
+        aside: &DfsPath,
+    ) -> Result<()> {
+        let old = self.find(actor, to)?;
+        let folder = self.require_unlink(actor, old)?;
+        self.rename(actor, to, aside, false)?;
+        self.rename(actor, from, to, false).inspect_err(|_| {
+            self.unlink(old);
+            self.link(old, folder, to.name());
+        })
+    }
+
     pub(super) fn delete(&mut self, actor: &Actor, path: &DfsPath, recursive: bool) -> Result<()> {
         let ino = self.find(actor, path)?;
         self.require_unlink(actor, ino)?;

@@ -155,6 +155,9 @@ impl Arguments {
         };
         ensure!(!line.starts_with("org.apache."), "{line} is Java, which does not run here");
         let mut words = split_words(line)?.into_iter();
+        if words.as_slice().iter().any(|word| word == "|") {
+            eprintln!("warning: no shell runs {line:?}; for a pipe, use sh -c '...'");
+        }
         let program = words.next().context("a command is empty")?;
         let program = if self.file.contains(&program) {
             program.rsplit('/').next().unwrap_or_default().to_owned()

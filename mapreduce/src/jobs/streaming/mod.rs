@@ -7,6 +7,7 @@ mod formats;
 mod key_fields;
 mod pipe;
 mod records;
+mod side_output;
 #[cfg(test)]
 mod tests;
 

@@ -10,6 +10,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+use super::side_output;
 use crate::prelude::*;
 use crate::properties::{EXIT_IS_FAILURE, REPORTER_PREFIX, TRUNCATE_ENVIRONMENT};
 
@@ -74,6 +75,10 @@ fn environment(task: &Task) -> Result<Vec<(String, String)>> {
         (["mapreduce.task.ismap", "mapred.task.is.map"], task.split().is_some().to_string()),
         (["mapreduce.job.reduces", "mapred.reduce.tasks"], task.reducers().to_string()),
         (["mapreduce.job.local.dir", "job.local.dir"], task.folder()?.display().to_string()),
+        (
+            ["mapreduce.task.output.dir", "mapred.work.output.dir"],
+            side_output::folder(task)?.display().to_string(),
+        ),
         (
             ["mapreduce.output.fileoutputformat.outputdir", "mapred.output.dir"],
             task.output().to_owned(),
@@ -155,7 +160,7 @@ impl Pipe {
         let is_excused =
             status.code().is_some() && task.properties().flag(EXIT_IS_FAILURE)? == Some(false);
         ensure!(status.success() || is_excused, "`{}' failed with {status}", self.program);
-        Ok(())
+        side_output::store(task)
     }
 
     fn await_and_read(&mut self, task: &Task, sink: &mut Sink) -> Result<()> {

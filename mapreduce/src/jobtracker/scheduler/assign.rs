@@ -11,7 +11,7 @@ use minihdfs_proto::Name;
 
 use super::{Scheduler, Tracker};
 use crate::jobtracker::job::{Attempt, RunningJob};
-use crate::protocol::{Assignment, JobId, Program, Step, TaskId, TaskKind, TrackerOrder};
+use crate::protocol::{Assignment, JobId, Locality, Program, Step, TaskId, TaskKind, TrackerOrder};
 
 /// How long a job waits with nothing running before it may take a spare slot.
 const STARVED_AFTER: Duration = Duration::from_secs(1);
@@ -34,20 +34,21 @@ impl Scheduler {
             .values()
             .filter(|tracker| self.is_heard(tracker))
             .all(|tracker| tracker.rests_until > self.now);
-        let has_slot = |tracker: &Tracker, spare| {
-            tracker.running[kind.slot()].len() < (tracker.about.slots[kind.slot()] + spare) as usize
-        };
+        let has_slot =
+            |tracker: &Tracker, spare: bool| tracker.free_slots(kind) + i64::from(spare) > 0;
         let usable = self.trackers.iter().filter(|(_, tracker)| {
             self.is_heard(tracker) && (all_rest || tracker.rests_until <= self.now)
         });
         let has_starved = queue.iter().any(|id| self.is_starved(&self.jobs[id], kind));
         let mut nodes: Vec<_> =
-            usable.filter(|(_, tracker)| has_slot(tracker, u32::from(has_starved))).collect();
+            usable.filter(|(_, tracker)| has_slot(tracker, has_starved)).collect();
         nodes.sort_by_key(|(_, tracker)| {
-            (!has_slot(tracker, 0), tracker.running[0].len() + tracker.running[1].len())
+            (!has_slot(tracker, false), tracker.running[0].len() + tracker.running[1].len())
         });
-        let nodes: Vec<_> =
-            nodes.into_iter().map(|(node, tracker)| (node.clone(), has_slot(tracker, 0))).collect();
+        let nodes: Vec<_> = nodes
+            .into_iter()
+            .map(|(node, tracker)| (node.clone(), has_slot(tracker, false)))
+            .collect();
 
         let mut has_launched = false;
         for (node, has_ordinary_slot) in nodes {
@@ -55,10 +56,14 @@ impl Scheduler {
                 .iter()
                 .map(|id| &self.jobs[id])
                 .filter(|job| has_ordinary_slot || self.is_starved(job, kind));
-            if let Some((job, index)) =
-                jobs.find_map(|job| Some((job.launch.id, self.pick(job, kind, &node)?)))
-            {
-                self.launch(job, TaskId { kind, index }, &node);
+            let Some((job, index)) = jobs.find_map(|job| Some((job, self.pick(job, kind, &node)?)))
+            else {
+                continue;
+            };
+            // If it does not fit yet, the free slots are kept for it, or smaller tasks would take them for ever.
+            let tracker = &self.trackers[&node];
+            if i64::from(tracker.slots_for(job, kind)) <= tracker.free_slots(kind).max(1) {
+                self.launch(job.launch.id, TaskId { kind, index }, &node);
                 queue = self.jobs_in_fair_order(kind);
                 has_launched = true;
             }
@@ -105,6 +110,7 @@ impl Scheduler {
             Program::Stored { platform, .. } => *platform == tracker.about.platform,
         };
         runs_there
+            && tracker.about.holds(job.tuning.memory_needed(job.launch.spec.reducers).1)
             && (tracker.about.confines_tasks || job.launch.credentials.identity().is_superuser())
     }
 
@@ -163,26 +169,19 @@ impl Scheduler {
         })
     }
 
-    fn launch(&mut self, id: JobId, task: TaskId, node: &Name) {
+    fn locality(&self, job: &RunningJob, task: TaskId, node: &Name) -> Option<Locality> {
         let rack_of = |node: &Name| self.trackers.get(node).map(|tracker| &tracker.about.rack);
+        (task.kind == TaskKind::Map).then(|| match job.hosts(task) {
+            hosts if hosts.contains(node) => Locality::Node,
+            hosts if hosts.iter().any(|host| rack_of(host) == rack_of(node)) => Locality::Rack,
+            _ => Locality::Other,
+        })
+    }
+
+    fn launch(&mut self, id: JobId, task: TaskId, node: &Name) {
+        let locality = self.locality(&self.jobs[&id], task, node);
         let Some(job) = self.jobs.get_mut(&id) else { return };
-        job.counters.add(
-            ["TOTAL_LAUNCHED_MAPS", "TOTAL_LAUNCHED_REDUCES", "TOTAL_LAUNCHED_STEPS"]
-                [task.kind as usize],
-            1,
-        );
-        if task.kind == TaskKind::Map {
-            let locality = if job.hosts(task).contains(node) {
-                job.last_local_launch = self.now;
-                "DATA_LOCAL_MAPS"
-            } else if job.hosts(task).iter().any(|host| rack_of(host) == rack_of(node)) {
-                "RACK_LOCAL_MAPS"
-            } else {
-                "OTHER_LOCAL_MAPS"
-            };
-            job.counters.add(locality, 1);
-        }
-        let attempt = job.start_attempt(task, node, self.now);
+        let attempt = job.start_attempt(task, node, locality, self.now);
         let splits = job
             .splits
             .get(task.index as usize)
@@ -198,7 +197,8 @@ impl Scheduler {
         if tracker.open_jobs.insert(id) {
             tracker.outbox.push(TrackerOrder::Open(job.launch.clone()));
         }
-        tracker.running[task.kind.slot()].insert(attempt);
+        let slots = tracker.slots_for(job, task.kind);
+        tracker.running[task.kind.slot()].insert(attempt, slots);
         tracker.outbox.push(TrackerOrder::Run(Assignment { attempt, splits, winners }));
         self.news.nodes_with_orders.insert(node.clone());
     }
@@ -212,7 +212,7 @@ impl Scheduler {
         let reason = if heard.peek().is_none() {
             "a DataNode to run on: none is live; see `hdfs admin report`"
         } else if !heard.any(|tracker| Self::suits(job, tracker)) {
-            "a node that runs on the job's platform and can confine its tasks (Linux 6.12 or later, with Landlock)"
+            "a node that has the job's platform and memory, and can confine its tasks (Linux 6.12 or later, with Landlock)"
         } else {
             "a free slot; see `hdfs job list`"
         };

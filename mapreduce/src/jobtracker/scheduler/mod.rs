@@ -10,8 +10,8 @@ use minihdfs_proto::{Error, Name, Outbox, Result, Session, Tick};
 use super::Settings;
 use super::job::RunningJob;
 use crate::protocol::{
-    AttemptEvent, AttemptId, AttemptLog, JobId, JobState, JobStatus, PollOrders, RegisterTracker,
-    ReportAttempts, ReportLostOutputs, TrackerOrder,
+    AttemptEvent, AttemptId, Fate, JobDetails, JobId, JobState, JobStatus, PollOrders,
+    RegisterTracker, ReportAttempts, ReportLostOutputs, TaskKind, TrackerOrder,
 };
 
 /// A longer gap between ticks means that this process stood still, not that its peers did.
@@ -35,8 +35,8 @@ struct Tracker {
     about: RegisterTracker,
     outbox: Outbox<TrackerOrder>,
     last_heard: Tick,
-    /// Maps and reducers.
-    running: [BTreeSet<AttemptId>; 2],
+    /// Maps and reducers, each with the slots that it takes.
+    running: [BTreeMap<AttemptId, u32>; 2],
     open_jobs: BTreeSet<JobId>,
     strikes: u32,
     rests_until: Tick,
@@ -118,8 +118,8 @@ impl Scheduler {
 
     fn lose_tracker(&mut self, node: &Name) {
         let Some(tracker) = self.trackers.remove(node) else { return };
-        for attempt in tracker.running.into_iter().flatten() {
-            self.jobs.entry(attempt.job).and_modify(|job| job.lose_attempt(attempt));
+        for (attempt, _) in tracker.running.into_iter().flatten() {
+            self.jobs.entry(attempt.job).and_modify(|job| job.lose_attempt(attempt, self.now));
         }
         for id in tracker.open_jobs {
             self.jobs.entry(id).and_modify(|job| job.lose_outputs_on(node));
@@ -147,7 +147,7 @@ impl Scheduler {
         self.tracker(node, report.session)?.last_heard = self.now;
         let mut any_has_ended = false;
         for (id, event) in report.events {
-            any_has_ended |= matches!(event, AttemptEvent::Ended { .. });
+            any_has_ended |= matches!(event, AttemptEvent::Ended(_));
             self.note(node, id, event);
         }
         if any_has_ended {
@@ -164,15 +164,17 @@ impl Scheduler {
             return;
         };
         let running = &mut tracker.running[id.task.kind.slot()];
-        let Some(attempt) = job.running_mut(id).filter(|_| running.contains(&id)) else { return };
-        let (outcome, text) = match event {
+        let Some(attempt) = job.running_mut(id).filter(|_| running.contains_key(&id)) else {
+            return;
+        };
+        let outcome = match event {
             AttemptEvent::Progress(progress) => return attempt.progress = progress,
-            AttemptEvent::Ended { outcome, log } => (outcome, log),
+            AttemptEvent::Printed(log) => return attempt.log = log,
+            AttemptEvent::Ended(outcome) => outcome,
         };
         running.remove(&id);
-        let failure = outcome.as_ref().err().cloned();
         match outcome {
-            Err(cause) => job.fail(id, &cause, &text),
+            Err(cause) => job.fail(id, &cause, self.now),
             Ok(success) => {
                 job.succeed(id, success, &tracker.about.peer, self.now);
                 tracker.strikes = 0;
@@ -183,7 +185,6 @@ impl Scheduler {
                 }
             }
         }
-        job.keep_log(AttemptLog { attempt: id, node: node.clone(), failure, text });
     }
 
     pub fn report_lost_outputs(&mut self, report: &ReportLostOutputs) {
@@ -219,33 +220,34 @@ impl Scheduler {
         Some(JobStatus { waiting_for: self.waiting_for(job), ..job.status(self.now) })
     }
 
-    /// The platforms of the nodes.
-    pub fn platforms(&self) -> BTreeSet<&str> {
-        self.trackers.values().map(|tracker| tracker.about.platform.as_str()).collect()
+    pub fn details(&self, id: JobId) -> Option<JobDetails> {
+        Some(self.jobs.get(&id)?.details(self.status(id)?, self.now))
     }
 
-    /// Forgets a job whose [`Ending`] has been dealt with, and returns its last status and its logs.
-    pub fn finish(
-        &mut self,
-        id: JobId,
-        commit_failure: Option<String>,
-    ) -> Option<(JobStatus, Vec<AttemptLog>)> {
+    /// What the nodes have said of themselves.
+    pub fn nodes(&self) -> impl Iterator<Item = &RegisterTracker> + Clone {
+        self.trackers.values().map(|tracker| &tracker.about)
+    }
+
+    /// Forgets a job whose [`Ending`] has been dealt with, and returns its last details.
+    pub fn finish(&mut self, id: JobId, commit_failure: Option<String>) -> Option<JobDetails> {
         let mut job = self.jobs.remove(&id)?;
         self.ended.remove(&id);
         self.news.has_progress = true;
         let (state, failure) =
             commit_failure.map(|cause| (JobState::Failed, Some(cause))).or(job.ending.take())?;
-        Some((JobStatus { state, failure, ..job.status(self.now) }, job.logs))
+        Some(job.details(JobStatus { state, failure, ..job.status(self.now) }, self.now))
     }
 
     /// Passes on what the jobs have decided, and fills the free slots.
     fn proceed(&mut self) {
         for (&id, job) in &mut self.jobs {
-            for (attempt, node) in job.to_kill.drain(..) {
-                if let Some(tracker) = self.trackers.get_mut(&node) {
-                    tracker.running[attempt.task.kind.slot()].remove(&attempt);
-                    tracker.outbox.push(TrackerOrder::Kill(attempt));
-                    self.news.nodes_with_orders.insert(node);
+            for (killed, attempt) in std::mem::take(&mut job.to_kill) {
+                job.retire(killed, &attempt, Fate::Killed, self.now);
+                if let Some(tracker) = self.trackers.get_mut(&attempt.node) {
+                    tracker.running[killed.task.kind.slot()].remove(&killed);
+                    tracker.outbox.push(TrackerOrder::Kill(killed));
+                    self.news.nodes_with_orders.insert(attempt.node);
                 }
             }
             let Some((state, _)) = job.ending.as_ref().filter(|_| self.ended.insert(id)) else {
@@ -255,13 +257,8 @@ impl Scheduler {
                 job: id,
                 winners: (*state == JobState::Succeeded).then(|| job.winners()),
             });
-            job.phases.iter_mut().for_each(|phase| phase.running.clear());
             for (node, tracker) in &mut self.trackers {
                 if tracker.open_jobs.remove(&id) {
-                    tracker
-                        .running
-                        .iter_mut()
-                        .for_each(|running| running.retain(|attempt| attempt.job != id));
                     tracker.outbox.push(TrackerOrder::Close(id));
                     self.news.nodes_with_orders.insert(node.clone());
                 }
@@ -272,6 +269,17 @@ impl Scheduler {
 }
 
 impl Tracker {
+    fn free_slots(&self, kind: TaskKind) -> i64 {
+        let taken: u32 = self.running[kind.slot()].values().sum();
+        i64::from(self.about.slots[kind.slot()]) - i64::from(taken)
+    }
+
+    /// A task takes as many slots as its memory limit comes to, or else all of its kind.
+    fn slots_for(&self, job: &RunningJob, kind: TaskKind) -> u32 {
+        let slots = job.tuning.memory_bytes[kind.slot()].div_ceil(self.about.slot_memory.max(1));
+        slots.min(self.about.slots[kind.slot()].into()) as u32
+    }
+
     fn strike(&mut self, now: Tick) {
         self.strikes += 1;
         if self.strikes == STRIKES {

@@ -12,10 +12,10 @@ use tokio::time::{Instant, timeout_at};
 
 use super::JobTracker;
 use crate::jobtracker::Scheduler;
-use crate::jobtracker::records::Finished;
 use crate::protocol::{
-    AttemptLog, AwaitMapOutputs, GetLogs, JobId, JobState, JobStatus, KillJob, ListJobs, MapOutput,
-    PollOrders, RegisterTracker, ReportAttempts, ReportLostOutputs, Submit, TrackerOrder, WatchJob,
+    AwaitMapOutputs, InspectJob, JobDetails, JobId, JobState, JobStatus, KillJob, ListJobs,
+    MapOutput, PollOrders, RegisterTracker, ReportAttempts, ReportLostOutputs, Submit,
+    TrackerOrder, WatchJob,
 };
 
 const LONGEST_WATCH: Duration = Duration::from_secs(10);
@@ -39,7 +39,7 @@ impl JobTracker {
         router.unary(self, watch);
         router.unary(self, kill);
         router.unary(self, list);
-        router.unary(self, logs);
+        router.unary(self, inspect);
         router.unary(self, |tracker, node, about: RegisterTracker| async move {
             node.require_datanode()?;
             let session = Session(rand::random());
@@ -104,7 +104,7 @@ async fn list(tracker: Arc<JobTracker>, caller: Identity, _: ListJobs) -> Result
     tracker.require_ready()?;
     let mut ids: Vec<_> = tracker.scheduler.lock().jobs().map(|job| job.launch.id).collect();
     ids.extend(tracker.unsaved.lock().keys());
-    ids.extend(tracker.records.list::<Finished>().await?.into_iter().map(|(id, _)| id));
+    ids.extend(tracker.records.list::<JobDetails>().await?.into_iter().map(|(id, _)| id));
     ids.sort();
     ids.dedup();
     // This leaves out other users' jobs, and those that have expired meanwhile.
@@ -112,16 +112,15 @@ async fn list(tracker: Arc<JobTracker>, caller: Identity, _: ListJobs) -> Result
     Ok(statuses.filter_map(|status| std::future::ready(status.ok())).collect().await)
 }
 
-async fn logs(
+async fn inspect(
     tracker: Arc<JobTracker>,
     caller: Identity,
-    GetLogs(id): GetLogs,
-) -> Result<Vec<AttemptLog>> {
+    InspectJob(id): InspectJob,
+) -> Result<JobDetails> {
     tracker.status(&caller, id).await?;
-    let running = tracker.scheduler.lock().job(id).map(|job| job.logs.clone());
-    match running {
-        Some(logs) => Ok(logs),
-        None => Ok(tracker.finished(id).await?.logs.clone()),
+    match tracker.with(|scheduler| scheduler.details(id)) {
+        Some(details) => Ok(details),
+        None => tracker.finished(id).await.map(Arc::unwrap_or_clone),
     }
 }
 

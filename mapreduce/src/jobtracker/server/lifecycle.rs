@@ -1,5 +1,6 @@
 //! A job's way from submission to history, and back into the scheduler after a restart.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -12,10 +13,12 @@ use super::{JobTracker, Submission};
 use crate::JobError;
 use crate::commit::Staging;
 use crate::jobtracker::job::RunningJob;
-use crate::jobtracker::records::{Finished, Running};
+use crate::jobtracker::records::Running;
 use crate::jobtracker::scheduler::Ending;
 use crate::properties::Tuning;
-use crate::protocol::{JobId, JobLaunch, JobSpec, JobState, JobStatus, Program, Submit};
+use crate::protocol::{
+    JobDetails, JobId, JobLaunch, JobSpec, JobState, JobStatus, Program, Submit,
+};
 use crate::storage::ClusterStorage;
 
 const MAX_RUNNING_JOBS: usize = 1000;
@@ -68,9 +71,10 @@ impl JobTracker {
     }
 
     fn check(&self, Submit { spec, maps }: &Submit) -> Result<()> {
-        Tuning::from(&spec.properties)?;
+        let (setting, memory) = Tuning::from(&spec.properties)?.memory_needed(spec.reducers);
         let scheduler = self.scheduler.lock();
-        let platforms = scheduler.platforms();
+        let platforms: BTreeSet<_> = scheduler.nodes().map(|node| node.platform.as_str()).collect();
+        let largest = scheduler.nodes().max_by_key(|node| node.machine_memory);
         let problem = match &spec.program {
             _ if maps.len() != spec.maps as usize
                 || spec.reducers > crate::runner::MAX_REDUCERS =>
@@ -80,6 +84,12 @@ impl JobTracker {
             _ if scheduler.jobs().count() >= MAX_RUNNING_JOBS => {
                 format!("{MAX_RUNNING_JOBS} jobs are running already; try later")
             }
+            _ if let Some(node) = largest.filter(|node| !node.holds(memory)) => format!(
+                "{} is {}, but the largest node has {} MB of memory",
+                setting.0[0],
+                memory >> 20,
+                node.machine_memory >> 20
+            ),
             Program::Stored { platform, .. } if !platforms.contains(platform.as_str()) => {
                 match platforms.first() {
                     Some(wanted) => format!(
@@ -145,21 +155,16 @@ impl JobTracker {
         });
         let failure = committed.await.and(recorded).err().map(|error| error.to_string());
         let finished = self.with(|scheduler| {
-            let (status, logs) = scheduler.finish(id, failure)?;
-            Some(
-                self.unsaved
-                    .lock()
-                    .entry(id)
-                    .or_insert(Arc::new(Finished { status, logs }))
-                    .clone(),
-            )
+            let details = Arc::new(scheduler.finish(id, failure)?);
+            self.unsaved.lock().insert(id, details.clone());
+            Some(details)
         });
         if let Some(finished) = finished {
             self.archive(id, &finished).await;
         }
     }
 
-    async fn archive(&self, id: JobId, finished: &Finished) {
+    async fn archive(&self, id: JobId, finished: &JobDetails) {
         // Without its history the job must still not be run again.
         let saved = self.records.save(id, finished).await;
         match self.records.delete::<Running>(id).await.and(saved) {
@@ -168,7 +173,7 @@ impl JobTracker {
         }
     }
 
-    pub(super) async fn finished(&self, id: JobId) -> Result<Arc<Finished>> {
+    pub(super) async fn finished(&self, id: JobId) -> Result<Arc<JobDetails>> {
         if let Some(finished) = self.unsaved.lock().get(&id) {
             return Ok(finished.clone());
         }
@@ -200,7 +205,7 @@ impl JobTracker {
 
     /// Runs a job again from its start, unless it got as far as its end.
     async fn resume(self: &Arc<Self>, id: JobId) -> Result<()> {
-        match self.records.load::<Finished>(id).await {
+        match self.records.load::<JobDetails>(id).await {
             Err(Error::NotFound(_)) => {}
             Err(error) if error.remedy() == Remedy::Retry => return Err(error),
             _ => return self.records.delete::<Running>(id).await,
@@ -216,7 +221,7 @@ impl JobTracker {
         let Some(identity) = restaged.await? else {
             let status =
                 JobStatus::bare(id, spec, &submitter.name, record.submitted, JobState::Succeeded);
-            self.archive(id, &Finished { status, logs: Vec::new() }).await;
+            self.archive(id, &JobDetails::bare(status, spec)).await;
             return Ok(());
         };
         record.output_identity = identity;
@@ -231,14 +236,14 @@ impl JobTracker {
             self.unsaved
                 .lock()
                 .extend(std::iter::from_fn(|| unsaved.pop_last()).take(MAX_FINISHED_JOBS));
-            let jobs = self.records.list::<Finished>().await.unwrap_or_default();
+            let jobs = self.records.list::<JobDetails>().await.unwrap_or_default();
             let oldest_kept = Timestamp::now()
                 .0
                 .saturating_sub_unsigned(self.settings.keep_history_for.0.as_millis() as u64);
             for (newer, (id, file)) in jobs.into_iter().rev().enumerate() {
                 if newer >= MAX_FINISHED_JOBS || file.modified.0 < oldest_kept {
                     // What fails now is found again next time.
-                    let _ = self.records.delete::<Finished>(id).await;
+                    let _ = self.records.delete::<JobDetails>(id).await;
                 }
             }
             tokio::time::sleep(UPKEEP_EVERY).await;

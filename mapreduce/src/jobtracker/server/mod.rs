@@ -15,9 +15,9 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::{Instant, timeout_at};
 
-use super::records::{Finished, Records};
+use super::records::Records;
 use super::{Scheduler, Settings};
-use crate::protocol::JobId;
+use crate::protocol::{JobDetails, JobId};
 
 const TICK: Duration = Duration::from_millis(200);
 
@@ -37,7 +37,7 @@ pub struct JobTracker {
     /// By submitter and nonce. Whoever repeats a submission waits for the first one's outcome.
     submissions: Mutex<HashMap<(Name, u64), Arc<Submission>>>,
     /// The jobs that have ended, for as long as their records are not saved.
-    unsaved: Mutex<BTreeMap<JobId, Arc<Finished>>>,
+    unsaved: Mutex<BTreeMap<JobId, Arc<JobDetails>>>,
     doorbells: Mutex<HashMap<Name, Arc<Notify>>>,
     progress: Notify,
 }
