@@ -34,7 +34,7 @@ pub async fn run(files: usize, hdfs: &Path, folder: &Path) -> Result<()> {
             .namenodes()
             .call(&IssueCredentials { name: name.into(), role: Role::DataNode })
             .await?;
-        nodes.push(NameNodes::new(client.namenodes().addresses(), &credentials)?);
+        nodes.push(NameNodes::new(&client.namenodes().known(), &credentials)?);
     }
     let mut heartbeats = join(&nodes, &[]).await?;
     let mut blocks = timed("fill", fill(&client, files)).await?;
@@ -118,9 +118,20 @@ async fn join(nodes: &[NameNodes], blocks: &[BlockId]) -> Result<JoinSet<Result<
 }
 
 async fn beat(node: NameNodes, session: Session, load: Load) -> Result<()> {
-    let mut heartbeat = Heartbeat { session, received: 0, revocations_version: 0, load };
+    let mut heartbeat = Heartbeat {
+        session,
+        received: 0,
+        term: None,
+        members: Vec::new(),
+        history: None,
+        revocations_version: 0,
+        load,
+    };
     loop {
-        heartbeat.received += node.call(&heartbeat).await?.orders.len() as u64;
+        if let Some(reply) = node.call(&heartbeat).await? {
+            heartbeat.received += reply.orders.len() as u64;
+            (heartbeat.term, heartbeat.members) = (Some(reply.term), reply.members);
+        }
     }
 }
 

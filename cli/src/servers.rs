@@ -1,15 +1,15 @@
 //! The two kinds of server process.
 
 use std::fs::File;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use minihdfs_client::{Client, Home};
+use minihdfs_client::{Client, Home, Member};
 use minihdfs_datanode::DataNode;
-use minihdfs_mapreduce::jobtracker::JobTracker;
+use minihdfs_mapreduce::jobtracker::{Host, JobTracker};
 use minihdfs_mapreduce::tasktracker::{self, Site, TaskTracker};
 use minihdfs_proto::durable::FolderLock;
 use minihdfs_proto::namenode::RenewCredentials;
@@ -18,6 +18,7 @@ use minihdfs_proto::security::{Authority, Credentials, Role};
 use rustix::fs::FlockOperation;
 use rustix::process::{Flock, FlockType, Pid, Resource};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
@@ -30,7 +31,7 @@ pub struct NameNodeArguments {
     /// The folder with this node's credentials and data [default: HDFS_HOME]
     #[arg(long)]
     dir: Option<PathBuf>,
-    /// The address to listen on [default: the first of `namenodes` in the configuration]
+    /// The address to listen on [default: its own in `namenodes` in the configuration]
     #[arg(long)]
     listen: Option<SocketAddr>,
 }
@@ -58,20 +59,68 @@ pub async fn namenode(home: &Home, arguments: NameNodeArguments) -> Result<()> {
         credentials = authority.issue(credentials.identity())?;
         credentials.save(&seat.folder)?;
     }
-    let addresses = config.namenodes()?;
-    let endpoint = Endpoint::bind(arguments.listen.unwrap_or(addresses[0]), &credentials)?;
-    let client = Client::new(&addresses, &credentials)?.with_properties(&config.properties())?;
+    let identity = credentials.identity().clone();
+    let (me, known) = (own_entry(home, &identity.name)?, home.namenodes()?);
+    let listen = arguments.listen.map_or_else(|| look_up(&me.address), Ok)?;
+    let endpoint = Endpoint::bind(listen, &credentials)?;
+    let client = Client::over(home.dial(&credentials)?, &identity.name)?
+        .with_properties(&config.properties())?;
 
-    let server = minihdfs_namenode::Server::open(&seat.folder, authority.clone(), settings).await?;
-    let jobtracker = JobTracker::new(client.clone(), authority, jobtracker_settings);
+    let place = minihdfs_namenode::Seat {
+        folder: seat.folder.clone(),
+        me: me.clone(),
+        known,
+        endpoint: endpoint.clone(),
+    };
+    let server = minihdfs_namenode::Server::open(place, authority.clone(), settings).await?;
+    let host = Host {
+        member: Member { address: from_this_machine(listen).to_string(), ..me },
+        identity,
+        authority,
+        leadership: server.leadership(),
+        properties: config.properties(),
+    };
+    let jobtracker = JobTracker::new(host, jobtracker_settings);
     let mut router = Router::default();
     server.add_routes(&mut router);
     jobtracker.add_routes(&mut router);
     endpoint.serve(Arc::new(router));
-    tokio::spawn(jobtracker.run());
-    tokio::spawn(empty_trash(client.clone()));
-    tracing::info!("the NameNode listens on {}", endpoint.address()?);
-    seat.serve(client.namenodes(), &[endpoint], server.run()).await
+    tokio::spawn(empty_trash(client.clone(), server.leadership()));
+    tracing::info!("the NameNode listens on {listen}");
+    let work = async {
+        tokio::select! {
+            error = server.run(client.namenodes()) => error,
+            error = jobtracker.run() => error,
+        }
+    };
+    seat.serve(client.namenodes(), &[endpoint], work, server.hand_over()).await
+}
+
+/// The NameNode called `name`, as the configuration of `home` has it.
+pub fn own_entry(home: &Home, name: &str) -> Result<Member> {
+    let configured = home.config()?.namenodes()?;
+    let own = match &configured[..] {
+        [only] if only.name.is_empty() => Some(only),
+        all => all.iter().find(|member| member.name == name),
+    };
+    let file = home.config_file();
+    let own = own.with_context(|| {
+        format!("`namenodes` in {} does not list this one as {name}@HOST:PORT", file.display())
+    })?;
+    Ok(Member { name: name.into(), address: own.address.clone() })
+}
+
+fn look_up(address: &str) -> Result<SocketAddr> {
+    let found = address.to_socket_addrs().map(|mut all| all.next());
+    found.ok().flatten().with_context(|| format!("the host of {address} is unknown"))
+}
+
+fn from_this_machine(listen: SocketAddr) -> SocketAddr {
+    match listen.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, listen.port()).into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, listen.port()).into(),
+        _ => listen,
+    }
 }
 
 pub async fn datanode(home: &Home, arguments: DataNodeArguments) -> Result<()> {
@@ -79,7 +128,7 @@ pub async fn datanode(home: &Home, arguments: DataNodeArguments) -> Result<()> {
     let settings: minihdfs_datanode::Settings = config.datanode()?;
     let tracker_settings: tasktracker::Settings = config.tasktracker()?;
     let (name, rack) = (seat.credentials.identity().name.clone(), settings.rack.clone());
-    let namenodes = NameNodes::new(&config.namenodes()?, &seat.credentials)?;
+    let namenodes = home.dial(&seat.credentials)?;
 
     let node = DataNode::open(
         &seat.folder,
@@ -107,7 +156,7 @@ pub async fn datanode(home: &Home, arguments: DataNodeArguments) -> Result<()> {
     tracing::info!("{name} listens on {address}");
 
     let tasks = tokio::spawn(tasktracker.clone().run());
-    let ended = seat.serve(&namenodes, node.endpoints(), node.clone().run()).await;
+    let ended = seat.serve(&namenodes, node.endpoints(), node.clone().run(), async {}).await;
     tasks.abort();
     let _ = tasks.await;
     tasktracker.remove_scratch();
@@ -148,21 +197,29 @@ impl Seat {
         Ok(Self { folder, credentials, _locks: (folder_lock, file) })
     }
 
-    /// Runs until the server fails, is told to stop, or has its folder deleted.
+    /// Runs until the server fails, is told to stop, or has its folder deleted. When it is told, it
+    /// goes on until `drain` is done.
     async fn serve(
         &self,
         namenodes: &NameNodes,
         endpoints: &[Endpoint],
         server: impl Future<Output = minihdfs_proto::Error>,
+        drain: impl Future<Output = ()>,
     ) -> Result<()> {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let stopped = async {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            drain.await
+        };
         let ended = tokio::select! {
             error = server => Err(anyhow!(error)),
             never = self.keep_credentials_fresh(namenodes, endpoints) => never,
             deleted = self.watch_folder() => deleted,
-            _ = terminate.recv() => Ok(()),
-            _ = interrupt.recv() => Ok(()),
+            () = stopped => Ok(()),
         };
         for endpoint in endpoints.iter().chain([namenodes.endpoint()]) {
             endpoint.close().await;
@@ -209,9 +266,9 @@ pub fn running_in(folder: &Path) -> Option<Pid> {
     rustix::process::fcntl_getlk(&file, &Flock::from(FlockType::WriteLock)).ok()??.pid
 }
 
-async fn empty_trash(client: Client) {
+async fn empty_trash(client: Client, mut leadership: watch::Receiver<Option<u64>>) {
     // With the trash off here, what users put there with their own setting is left alone.
-    while !client.trash_interval().is_zero() {
+    while !client.trash_interval().is_zero() && leadership.wait_for(Option::is_some).await.is_ok() {
         for home in client.list("/user").await.unwrap_or_default() {
             if let Err(error) = client.expunge(format!("/user/{}", home.name)).await {
                 tracing::warn!("cannot empty the trash of {}: {error}", home.name);

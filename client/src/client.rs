@@ -1,6 +1,6 @@
-use std::net::SocketAddr;
 use std::sync::Arc;
 
+use minihdfs_proto::group::Member;
 use minihdfs_proto::namenode::{
     Attribute, BLOCK_SIZES, Change, CheckAccess, CreateOptions, Edit, FileRef, FileStatus, List,
     Locate, Opened, PlacementHints, REPLICATIONS, RenewCredentials, Stat, Summarize, Summary,
@@ -84,9 +84,11 @@ impl Client {
     /// Connects as the user of `home`, with its configured properties. Credentials that are past
     /// half their life are renewed.
     pub async fn connect(home: &Home) -> Result<Self> {
-        let config = home.config()?;
-        let (namenodes, credentials) = (config.namenodes()?, Credentials::load(home.folder())?);
-        let client = Self::new(&namenodes, &credentials)?.with_properties(&config.properties())?;
+        // Without a cluster there are no credentials either, and that is not what to complain of.
+        let properties = home.config().and_then(|it| it.namenodes().map(|_| it.properties()))?;
+        let credentials = Credentials::load(home.folder())?;
+        let client = Self::over(home.dial(&credentials)?, &credentials.identity().name)?
+            .with_properties(&properties)?;
         if credentials.due_for_renewal()
             && let Err(error) = client.namenodes.call(&RenewCredentials).await?.save(home.folder())
         {
@@ -97,15 +99,20 @@ impl Client {
 
     /// Makes a client with default properties. It must be called inside a tokio runtime, and makes
     /// contact at its first call.
-    pub fn new(namenodes: &[SocketAddr], credentials: &Credentials) -> Result<Self> {
+    pub fn new(namenodes: &[Member], credentials: &Credentials) -> Result<Self> {
+        Self::over(NameNodes::new(namenodes, credentials)?, &credentials.identity().name)
+    }
+
+    /// Likewise, over a connection that has the credentials of `user`.
+    pub fn over(namenodes: NameNodes, user: &str) -> Result<Self> {
         let shared = Shared {
             stamps: Stamps::new(),
             changes: Semaphore::new(CHANGES_IN_FLIGHT),
             shunned: Shunned::default(),
         };
         Ok(Self {
-            namenodes: NameNodes::new(namenodes, credentials)?,
-            user: credentials.identity().name.clone(),
+            namenodes,
+            user: user.into(),
             near: None,
             defaults: Defaults::from(&Properties::default())?,
             shared: Arc::new(shared),

@@ -1,9 +1,11 @@
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
+use minihdfs_proto::group::Member;
+use minihdfs_proto::rpc::NameNodes;
+use minihdfs_proto::security::Credentials;
 use minihdfs_proto::{Error, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -58,9 +60,36 @@ impl Home {
         self.0.join("config.toml")
     }
 
-    /// Where a local cluster notes the address that it has taken.
+    /// Where a local cluster lists its NameNodes, with the addresses that they have taken.
     pub fn local_address_file(&self) -> PathBuf {
         self.0.join("cluster/address")
+    }
+
+    /// Where the NameNodes are noted, if they turn out not to be the configured ones.
+    pub fn remembered_file(&self) -> PathBuf {
+        self.0.join("namenodes")
+    }
+
+    /// The configured NameNodes, and those that have been heard of since.
+    pub fn namenodes(&self) -> Result<Vec<Member>> {
+        let mut members = self.config()?.namenodes()?;
+        // It is only a hint, and is written anew at the next contact.
+        let remembered = read_text(&self.remembered_file()).ok().flatten().unwrap_or_default();
+        for member in remembered.lines().filter_map(|line| line.parse::<Member>().ok()) {
+            match members.iter_mut().find(|known| known.address == member.address) {
+                Some(known) if known.name.is_empty() => *known = member,
+                Some(_) => {}
+                None => members.push(member),
+            }
+        }
+        Ok(members)
+    }
+
+    /// Calls this home's NameNodes with `credentials`. It must be called inside a tokio runtime.
+    pub fn dial(&self, credentials: &Credentials) -> Result<NameNodes> {
+        let namenodes = NameNodes::new(&self.namenodes()?, credentials)?;
+        namenodes.remember_in(self.remembered_file());
+        Ok(namenodes)
     }
 
     /// Reads the configuration. Without a file, every setting has its default.
@@ -72,9 +101,8 @@ impl Home {
             Error::Invalid(format!("{}, line {line}: {}", path.display(), error.message()))
         })?;
         if config.namenodes.is_empty() {
-            config
-                .namenodes
-                .extend(read_text(&self.local_address_file())?.map(|text| text.trim().to_owned()));
+            let local = read_text(&self.local_address_file())?.unwrap_or_default();
+            config.namenodes.extend(local.lines().map(str::to_owned));
         }
         Ok(Config { path, ..config })
     }
@@ -89,26 +117,16 @@ fn read_text(path: &Path) -> Result<Option<String>> {
 }
 
 impl Config {
-    /// The NameNodes as they are written: `host:port`.
-    pub fn namenode_names(&self) -> &[String] {
-        &self.namenodes
-    }
-
-    /// Looks up the NameNodes' addresses.
-    pub fn namenodes(&self) -> Result<Vec<SocketAddr>> {
+    /// The NameNodes that it lists.
+    pub fn namenodes(&self) -> Result<Vec<Member>> {
         if self.namenodes.is_empty() {
             let home = self.path.parent().unwrap_or(&self.path);
             return Err(Error::NoCluster(format!("{} knows of no cluster", home.display())));
         }
-        let resolve = |name: &String| {
-            let found = name
-                .to_socket_addrs()
-                .and_then(|mut all| all.next().ok_or(ErrorKind::NotFound.into()));
-            found.map_err(|error| {
-                self.invalid(format!("the NameNode {name:?} is not a known host:port: {error}"))
-            })
+        let parse = |text: &String| {
+            text.parse().map_err(|error| self.invalid(format!("in `namenodes`, {error}")))
         };
-        self.namenodes.iter().map(resolve).collect()
+        self.namenodes.iter().map(parse).collect()
     }
 
     /// The `[properties]` table: defaults for what `-D` can set.

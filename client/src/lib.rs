@@ -21,7 +21,7 @@
 //! ```
 //!
 //! A relative path starts at the user's home folder, `/user/NAME`. Calls are retried for up to 30
-//! seconds while the NameNode restarts, and a change is applied once however often it is sent.
+//! seconds while a NameNode restarts or another takes over, and a change is applied once however often it is sent.
 //! A client is fastest on a single-threaded tokio runtime.
 
 #![warn(missing_docs)]
@@ -38,6 +38,7 @@ mod write;
 pub use client::{BlockLocation, Client};
 pub use glob::{Entry, NamePattern};
 pub use home::{Config, Home};
+pub use minihdfs_proto::group::Member;
 pub use minihdfs_proto::namenode::{Attribute, CreateOptions, FileStatus, Quota, Summary, Usage};
 pub use minihdfs_proto::{DfsPath, Error, Name, Result, Timestamp};
 pub use properties::Properties;

@@ -213,7 +213,9 @@ fn bind_endpoints(
 fn address_towards(namenodes: &NameNodes) -> Result<SocketAddr> {
     let socket = UdpSocket::bind((namenodes.endpoint().address()?.ip(), 0));
     let address = socket.and_then(|socket| {
-        socket.connect(namenodes.addresses()).and_then(|()| socket.local_addr())
+        let mut tries = namenodes.known().into_iter().map(|member| socket.connect(member.address));
+        tries.find(Result::is_ok).unwrap_or(Err(std::io::ErrorKind::NetworkUnreachable.into()))?;
+        socket.local_addr()
     });
     address.map_err(|error| Error::Invalid(format!("no route leads to the NameNode: {error}")))
 }

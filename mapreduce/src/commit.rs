@@ -4,11 +4,19 @@
 //! are done, the files of the attempts that count move into a folder there, which one rename then
 //! makes the output. What other attempts wrote is deleted with the rest.
 
+use std::collections::BTreeSet;
 use std::io;
 
 use crate::JobError;
 use crate::protocol::{AttemptId, JobSpec};
 use crate::storage::Storage;
+
+#[derive(PartialEq, Eq)]
+pub enum Stage {
+    Draft,
+    Committed,
+    Gone,
+}
 
 pub struct Staging<'a> {
     storage: &'a dyn Storage,
@@ -33,8 +41,8 @@ impl<'a> Staging<'a> {
     }
 
     /// The start of the path of each file that `attempt` writes.
-    pub fn prefix(&self, run: u32, attempt: AttemptId) -> String {
-        format!("{}/{run:08x}-{}_{}-", self.folder(), attempt.task, attempt.number)
+    pub fn prefix(&self, attempt: AttemptId) -> String {
+        format!("{}/{attempt}-", self.folder())
     }
 
     /// Returns the identity that the output will have.
@@ -44,19 +52,37 @@ impl<'a> Staging<'a> {
         Ok(self.storage.stat(&self.draft())?.ok_or(io::ErrorKind::NotFound)?.identity)
     }
 
-    /// Whether a commit got as far as the last rename.
-    pub fn is_committed(&self, identity: u64) -> io::Result<bool> {
-        Ok(self.storage.stat(&self.spec.output)?.is_some_and(|output| output.identity == identity))
+    /// Where the folder that [`set_up`](Self::set_up) made is now.
+    pub fn stage(&self, identity: u64) -> io::Result<Stage> {
+        let is_at = |path: &str| {
+            Ok::<_, io::Error>(self.storage.stat(path)?.is_some_and(|it| it.identity == identity))
+        };
+        Ok(match (is_at(&self.draft())?, is_at(&self.spec.output)?) {
+            (_, true) => Stage::Committed,
+            (true, false) => Stage::Draft,
+            (false, false) => Stage::Gone,
+        })
     }
 
-    pub fn commit(&self, run: u32, winners: &[(AttemptId, Vec<String>)]) -> Result<(), JobError> {
+    /// It may follow a commit that was cut short, even one with other winners.
+    pub fn commit(&self, winners: &[(AttemptId, Vec<String>)]) -> Result<(), JobError> {
         let (draft, output) = (self.draft(), &self.spec.output);
         let files = winners
             .iter()
             .flat_map(|(attempt, names)| names.iter().map(move |name| (*attempt, name)));
-        let moves: Vec<_> = files
-            .map(|(attempt, name)| (self.prefix(run, attempt) + name, format!("{draft}/{name}")))
+        let mut moves: Vec<_> = files
+            .map(|(attempt, name)| (self.prefix(attempt) + name, format!("{draft}/{name}")))
             .collect();
+        let paths_in = |folder: &str| {
+            let files = self.storage.list(folder)?;
+            Ok::<BTreeSet<_>, io::Error>(files.into_iter().map(|file| file.path).collect())
+        };
+        let mut strays = paths_in(&draft)?;
+        if !strays.is_empty() {
+            let unmoved = paths_in(&self.folder())?;
+            moves.retain(|(from, to)| unmoved.contains(from) || !strays.remove(to));
+            strays.iter().try_for_each(|stray| self.storage.delete_tree(stray))?;
+        }
         self.storage.rename_all(&moves)?;
         self.storage.create(&format!("{draft}/_SUCCESS"))?.close()?;
         if self.spec.overwrite && self.storage.stat(output)?.is_some() {

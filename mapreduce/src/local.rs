@@ -48,13 +48,8 @@ impl LocalRun {
         }
         Staging::of(&spec, &LocalStorage).set_up()?;
         let (spec, storage) = (Arc::new(spec), Arc::new(LocalStorage));
-        let workplace = Workplace {
-            spec,
-            run: 0,
-            storage,
-            scratch: vec![scratch.path().to_owned()],
-            side_files,
-        };
+        let workplace =
+            Workplace { spec, storage, scratch: vec![scratch.path().to_owned()], side_files };
         let running = run.clone();
         std::thread::Builder::new().name("job".to_owned()).spawn(move || {
             running.run(engine, &workplace, maps);
@@ -98,7 +93,7 @@ impl LocalRun {
         }
         let staging = Staging::of(&workplace.spec, &LocalStorage);
         let mut stopped = self.stopped.lock();
-        let committed = if stopped.is_none() { staging.commit(0, &files) } else { Ok(()) };
+        let committed = if stopped.is_none() { staging.commit(&files) } else { Ok(()) };
         stopped.get_or_insert(match committed.and(staging.clean_up().map_err(JobError::from)) {
             Ok(()) => (JobState::Succeeded, None),
             Err(error) => (JobState::Failed, Some(error.to_string())),

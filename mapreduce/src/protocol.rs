@@ -28,10 +28,10 @@ calls! {
     102: KillJob -> ();
     103: ListJobs -> Vec<JobStatus>;
     104: InspectJob -> JobDetails;
-    110: RegisterTracker -> Session;
+    110: RegisterTracker -> Session, limit = 60 << 20;
     111: PollOrders -> Vec<TrackerOrder>;
     112: ReportAttempts -> (), limit = 16 << 20;
-    120: AwaitMapOutputs -> (Vec<MapOutput>, usize);
+    120: AwaitMapOutputs -> (Vec<MapOutput>, Bookmark);
     121: ReportLostOutputs -> ();
     130: FetchOutputs -> u64;
 }
@@ -339,6 +339,23 @@ pub struct PhaseStatus {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RegisterTracker {
+    pub about: TrackerInfo,
+    /// The jobs that it has open, and what they have running or have finished there.
+    pub jobs: Vec<JobId>,
+    pub attempts: Vec<HeldAttempt>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HeldAttempt {
+    pub attempt: AttemptId,
+    /// Since its start.
+    pub age: Duration,
+    /// With the time that it took. `None` while it runs.
+    pub success: Option<(Duration, Success)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TrackerInfo {
     /// Where its map outputs can be fetched.
     pub peer: Peer,
     pub rack: Name,
@@ -352,7 +369,7 @@ pub struct RegisterTracker {
     pub platform: String,
 }
 
-impl RegisterTracker {
+impl TrackerInfo {
     /// Whether the node can run a task with this limit. The default suits even the smallest.
     pub(crate) fn holds(&self, memory: u64) -> bool {
         memory <= self.machine_memory.max(self.slot_memory)
@@ -376,14 +393,12 @@ pub enum TrackerOrder {
     Close(JobId),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JobLaunch {
     pub id: JobId,
     pub spec: Arc<JobSpec>,
     /// The submitter's rights, for as long as the job runs.
     pub credentials: Credentials,
-    /// Tells this run of the job from one before a restart of the JobTracker.
-    pub run: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -432,7 +447,7 @@ pub struct Success {
 pub struct Product {
     /// The names of the files that it wrote for the job's output.
     pub files: Vec<String>,
-    /// Of a map's output for the reducers.
+    /// Of a map's output for the reducers, or of all such outputs that a reducer has read.
     pub digest: u64,
     /// The input that it could not read and was told to skip, each with the cause.
     pub skipped: Vec<String>,
@@ -448,17 +463,25 @@ impl Product {
     }
 }
 
-/// The map outputs that have been announced from number `from` on, and the next number.
+/// The map outputs that have been announced since `from`, and where to go on.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct AwaitMapOutputs {
     pub job: JobId,
-    pub from: usize,
+    pub from: Bookmark,
+}
+
+/// A place in one JobTracker's list of announcements. Its successor starts from the top.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Bookmark {
+    pub term: u64,
+    pub next: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MapOutput {
     pub attempt: AttemptId,
     pub peer: Peer,
+    pub digest: u64,
 }
 
 /// These maps' outputs could not be fetched, and must be made again.

@@ -9,7 +9,7 @@ use file_rotate::suffix::AppendCount;
 use file_rotate::{ContentLimit, FileRotate};
 use minihdfs_proto::namenode::Edit;
 use minihdfs_proto::security::Identity;
-use minihdfs_proto::{Error, Result};
+use minihdfs_proto::{Error, Remedy, Result};
 use serde_json::{Value, json};
 
 const FILE_BYTES: usize = 64 << 20;
@@ -46,7 +46,7 @@ impl Audit {
         Ok(Self { lines })
     }
 
-    pub fn record(&self, caller: &Identity, action: &str, target: Value, error: Option<&Error>) {
+    fn record(&self, caller: &Identity, action: &str, target: Value, error: Option<&Error>) {
         let line = json!({
             "time": jiff::Timestamp::now(),
             "user": caller.name,
@@ -56,6 +56,21 @@ impl Audit {
             "error": error.map(Error::to_string),
         });
         let _ = self.lines.send(line);
+    }
+
+    /// Records a call, unless it is going to be made again.
+    pub fn outcome<T>(
+        &self,
+        caller: &Identity,
+        action: &str,
+        target: Value,
+        result: Result<T>,
+    ) -> Result<T> {
+        let error = result.as_ref().err();
+        if error.is_none_or(|error| error.remedy() == Remedy::GiveUp) {
+            self.record(caller, action, target, error);
+        }
+        result
     }
 
     /// Records a call that changes nothing, if it was refused.

@@ -6,7 +6,7 @@
 //! - `state` is all that Raft replicates. It changes only by applying an [`Entry`].
 //! - `machine` adds what is rebuilt from DataNodes' reports, and makes the leader's decisions.
 //!   A simulation can drive this [`NameNode`] as the server does.
-//! - `journal` keeps Raft's log in sled, and the checkpoints.
+//! - `journal` keeps Raft's log in sled and the checkpoints, and sends them to the other NameNodes.
 //! - [`Server`] answers calls.
 
 mod audit;
@@ -17,8 +17,8 @@ mod settings;
 mod state;
 mod tree;
 
-pub use journal::restore;
+pub use journal::{Restored, restore};
 pub use machine::NameNode;
-pub use server::Server;
+pub use server::{Seat, Server};
 pub use settings::Settings;
 pub use state::{Entry, Image};

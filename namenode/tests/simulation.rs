@@ -1,5 +1,5 @@
-//! The NameNode that ships, against hundreds of simulated DataNodes that crash, lose their disks,
-//! rot and report late, while it restarts itself now and then.
+//! Three of the NameNode that ships, against hundreds of simulated DataNodes that crash, lose their disks,
+//! rot and report late, while they restart, lag and take over from each other.
 //!
 //! Faults never take a block's last good replica. So if one is ever without any, the NameNode
 //! deleted too much or sealed too long. Set `SEED` to replay or to try other seeds.
@@ -20,26 +20,41 @@ use rand::{RngExt, SeedableRng};
 
 const STEP: Duration = Duration::from_millis(500);
 const BLOCK_SIZE: u64 = 1000;
+const NAMENODES: usize = 3;
 
 #[derive(Default)]
 struct Node {
     name: Name,
     down_until: Tick,
     restarts: u32,
-    session: Option<Session>,
-    received: u64,
+    links: [Option<Link>; NAMENODES],
     history: Option<History>,
     replicas: BTreeMap<BlockId, Replica>,
-    /// Both wait for a while, as messages do.
-    orders: VecDeque<Order>,
+    /// It waits for a while, and outlasts the leader that it came from.
+    work: VecDeque<Work>,
+}
+
+struct Link {
+    session: Session,
+    received: u64,
+    term: Option<u64>,
     events: Vec<ReplicaEvent>,
 }
 
+enum Work {
+    Obey(Order),
+    Announce(ReplicaEvent),
+}
+
 impl Node {
+    fn announce(&mut self, event: ReplicaEvent) {
+        self.links.iter_mut().flatten().for_each(|link| link.events.push(event));
+    }
+
     fn hold(&mut self, block: BlockId, length: u64, condition: Condition) {
         let replica = Replica { block, length, condition };
         self.replicas.insert(block, replica);
-        self.events.push(ReplicaEvent::Holds(replica));
+        self.announce(ReplicaEvent::Holds(replica));
     }
 
     fn has_good(&self, block: BlockId, length: u64) -> bool {
@@ -52,10 +67,11 @@ impl Node {
 struct Simulation {
     rng: StdRng,
     now: Tick,
-    namenode: NameNode,
-    checkpoint: Image,
+    /// Each with how many entries of the log it has applied.
+    namenodes: [(NameNode, usize); NAMENODES],
+    leader: usize,
+    checkpoint: (Image, usize),
     log: Vec<Entry>,
-    term: u64,
     changes: u64,
     nodes: Vec<Node>,
     /// What has been acknowledged: each file's one block, its length and its replication.
@@ -73,10 +89,12 @@ impl Simulation {
         let mut simulation = Self {
             rng: StdRng::seed_from_u64(seed),
             now: Tick(0),
-            namenode: NameNode::new(Image::default(), Settings::default(), [0; 32], Tick(0)),
-            checkpoint: Image::default(),
+            namenodes: [1, 2, 3].map(|seed| {
+                (NameNode::new(Image::default(), Settings::default(), [seed; 32], Tick(0)), 0)
+            }),
+            leader: 0,
+            checkpoint: (Image::default(), 0),
             log: Vec::new(),
-            term: 0,
             changes: 0,
             nodes: (0..nodes)
                 .map(|number| Node { name: format!("dn{number}").into(), ..Node::default() })
@@ -84,35 +102,54 @@ impl Simulation {
             files: BTreeMap::new(),
             seen_on: BTreeMap::new(),
         };
-        simulation.restart_namenode();
+        simulation.elect(0);
         simulation
     }
 
-    fn restart_namenode(&mut self) {
-        let before = self.namenode.image();
-        self.namenode = NameNode::new(
-            self.checkpoint.clone(),
-            Settings::default(),
-            self.rng.random(),
-            self.now,
-        );
-        self.log.iter().for_each(|entry| drop(self.namenode.apply(entry.clone())));
-        assert!(self.namenode.image() == before, "replaying the log gave another state");
-        self.term += 1;
-        let first = self.namenode.begin_term(self.term);
+    fn namenode(&mut self) -> &mut NameNode {
+        &mut self.namenodes[self.leader].0
+    }
+
+    fn restart_namenode(&mut self, which: usize) {
+        let (before, (image, applied)) = (self.namenode().image(), self.checkpoint.clone());
+        let namenode = NameNode::new(image, Settings::default(), self.rng.random(), self.now);
+        self.namenodes[which] = (namenode, applied);
+        self.catch_up(which);
+        assert!(self.namenodes[which].0.image() == before, "replaying the log gave another state");
+        if which == self.leader {
+            let heir = self.rng.random_range(0..NAMENODES);
+            self.elect(heir);
+        }
+    }
+
+    fn elect(&mut self, which: usize) {
+        if self.namenode().term().is_some() {
+            self.namenode().step_down();
+        }
+        self.leader = which;
+        self.catch_up(which);
+        let first = self.namenode().begin_term();
         self.commit(first).unwrap();
+        self.namenode().take_lead().unwrap();
+    }
+
+    fn catch_up(&mut self, which: usize) {
+        let (namenode, applied) = &mut self.namenodes[which];
+        self.log[*applied..].iter().for_each(|entry| drop(namenode.apply(entry.clone())));
+        *applied = self.log.len();
     }
 
     fn commit(&mut self, entry: Entry) -> Result<Option<Lease>> {
         self.log.push(entry.clone());
-        self.namenode.apply(entry)
+        self.namenodes[self.leader].1 += 1;
+        self.namenode().apply(entry)
     }
 
     fn change(&mut self, edit: Edit) -> Result<Option<Lease>> {
         self.changes += 1;
         let stamp =
             Stamp { client: ClientId(1), number: self.changes, oldest_pending: self.changes };
-        let entry = self.namenode.plan(&admin(), Change { stamp, edit })?;
+        let entry = self.namenode().plan(&admin(), Change { stamp, edit })?;
         self.commit(entry)
     }
 
@@ -135,23 +172,35 @@ impl Simulation {
 
     fn step(&mut self) {
         self.now = self.now + STEP;
-        self.namenode.set_time(self.now, Timestamp(self.now.0 as i64));
-        for node in 0..self.nodes.len() {
-            if self.is_up(node) && self.run_node(node).is_err() {
-                // As a real node does, it finishes the deletions that it has been told of.
-                while self.obey(node) {}
-                self.nodes[node].session = None;
+        for which in 0..NAMENODES {
+            self.namenodes[which].0.set_time(self.now, Timestamp(self.now.0 as i64));
+            if self.rng.random_bool(0.3) {
+                self.catch_up(which);
             }
         }
-        for entry in self.namenode.tick() {
-            let _ = self.commit(entry);
+        for node in 0..self.nodes.len() {
+            if !self.is_up(node) {
+                continue;
+            }
+            for which in 0..NAMENODES {
+                if self.talk(node, which).is_err() {
+                    self.nodes[node].links[which] = None;
+                }
+            }
+            while self.rng.random_bool(0.7) && self.obey(node) {}
+        }
+        for which in 0..NAMENODES {
+            for entry in self.namenodes[which].0.tick() {
+                assert_eq!(which, self.leader);
+                let _ = self.commit(entry);
+            }
         }
         for (path, &(block, length, _)) in &self.files {
             assert!(self.good_copies(block, length) > 0, "{path} is lost at {:?}", self.now);
         }
     }
 
-    fn run_node(&mut self, index: usize) -> Result<()> {
+    fn talk(&mut self, index: usize, which: usize) -> Result<()> {
         let disk = DiskUsage {
             folder: "disk".to_owned(),
             capacity: 1 << 40,
@@ -161,30 +210,39 @@ impl Simulation {
         };
         let (name, load) =
             (self.nodes[index].name.clone(), Load { disks: vec![disk], ..Load::default() });
-        let Some(session) = self.nodes[index].session else { return self.register(index, load) };
-        let node = &mut self.nodes[index];
-        if !node.events.is_empty() && self.rng.random_bool(0.7) {
-            self.namenode.replica_events(
-                &name,
-                ReplicaEvents { session, events: std::mem::take(&mut node.events) },
-            )?;
+        let (node, namenode) = (&mut self.nodes[index], &mut self.namenodes[which].0);
+        let Some(link) = &mut node.links[which] else { return self.register(index, which, load) };
+        let &mut Link { session, received, term, .. } = link;
+        if !link.events.is_empty() && self.rng.random_bool(0.7) {
+            let events = std::mem::take(&mut link.events);
+            namenode.replica_events(&name, ReplicaEvents { session, events })?;
         }
-        let reply = self.namenode.heartbeat(
-            &name,
-            &Heartbeat { session, received: node.received, revocations_version: 0, load },
-        )?;
-        if self.rng.random_bool(0.9) {
-            node.history = reply.history.or(node.history);
-            node.received += reply.orders.len() as u64;
-            node.orders.extend(reply.orders);
+        let heartbeat = Heartbeat {
+            session,
+            received,
+            term,
+            history: node.history,
+            members: Vec::new(),
+            revocations_version: 0,
+            load,
+        };
+        let reply = namenode.heartbeat(&name, &heartbeat)?;
+        if let Some(Orders { term, history, orders, .. }) =
+            reply.filter(|_| self.rng.random_bool(0.9))
+        {
+            if link.term.replace(term) != Some(term) {
+                node.work.push_back(Work::Announce(ReplicaEvent::Obeys { session, term }));
+            }
+            node.history = history.or(node.history);
+            link.received += orders.len() as u64;
+            node.work.extend(orders.into_iter().map(Work::Obey));
         }
-        while self.rng.random_bool(0.8) && self.obey(index) {}
         Ok(())
     }
 
-    fn register(&mut self, index: usize, load: Load) -> Result<()> {
+    fn register(&mut self, index: usize, which: usize, load: Load) -> Result<()> {
         let name = self.nodes[index].name.clone();
-        if let Some(entry) = self.namenode.enrolment(&name) {
+        if let Some(entry) = self.namenode().enrolment(&name) {
             self.commit(entry)?;
         }
         let node = &mut self.nodes[index];
@@ -197,10 +255,11 @@ impl Simulation {
             history: node.history,
             load,
         };
-        let session = self.namenode.register(&name, registration)?.session;
-        (node.session, node.received, node.events) = (Some(session), 0, Vec::new());
+        let namenode = &mut self.namenodes[which].0;
+        let session = namenode.register(&name, registration)?.session;
+        node.links[which] = Some(Link { session, received: 0, term: None, events: Vec::new() });
         let replicas = node.replicas.values().copied().collect();
-        self.namenode.block_report(
+        namenode.block_report(
             &name,
             BlockReport { session, from: BlockId(0), through: BlockId(u64::MAX), replicas },
         )
@@ -209,27 +268,34 @@ impl Simulation {
     /// Carries out the node's next order, if it has one.
     fn obey(&mut self, index: usize) -> bool {
         let node = &mut self.nodes[index];
-        match node.orders.pop_front() {
+        let order = match node.work.pop_front() {
             None => return false,
-            Some(Order::Delete(block)) => {
-                node.replicas.remove(&block);
-                node.events.push(ReplicaEvent::Gone(block));
+            Some(Work::Announce(event)) => {
+                node.announce(event);
+                return true;
             }
-            Some(Order::Fence(block)) => match node.replicas.get(&block) {
-                Some(&replica) => node.events.push(ReplicaEvent::Holds(replica)),
+            Some(Work::Obey(order)) => order,
+        };
+        match order {
+            Order::Delete(block) => {
+                node.replicas.remove(&block);
+                node.announce(ReplicaEvent::Gone(block));
+            }
+            Order::Fence(block) => match node.replicas.get(&block) {
+                Some(&replica) => node.announce(ReplicaEvent::Holds(replica)),
                 None => node.hold(block, 0, Condition::Salvaged),
             },
-            Some(Order::Copy { token, length, sources }) => {
+            Order::Copy { token, length, sources } => {
                 let mut sources = sources.iter().map(|source| usize::from(source.address.port()));
                 if sources.any(|source| {
                     self.is_up(source) && self.nodes[source].has_good(token.block, length)
                 }) {
                     self.store(index, token.block, length);
                 } else {
-                    self.nodes[index].events.push(ReplicaEvent::CopyFailed(token.block));
+                    self.nodes[index].announce(ReplicaEvent::CopyFailed(token.block));
                 }
             }
-            Some(Order::Verify(_) | Order::KeepCheckpoint) => {}
+            Order::Verify(_) | Order::KeepCheckpoint => {}
         }
         true
     }
@@ -247,7 +313,7 @@ impl Simulation {
         let lease = self
             .change(Edit::Create { path: path.clone(), options, hints: PlacementHints::default() })?
             .unwrap();
-        let Some(block) = self.namenode.opened(lease)?.block else { return Ok(()) };
+        let Some(block) = self.namenode().opened(lease)?.block else { return Ok(()) };
         let (id, length) = (block.token.block, self.rng.random_range(1..BLOCK_SIZE / 2));
         for (place, node) in
             block.pipeline.iter().map(|node| usize::from(node.address.port())).enumerate()
@@ -292,7 +358,7 @@ impl Simulation {
                 self.good_copies(block, length) > 2
                     && self.seen_on[&block]
                         .iter()
-                        .all(|&other| self.is_up(other) && self.nodes[other].orders.is_empty())
+                        .all(|&other| self.is_up(other) && self.nodes[other].work.is_empty())
             },
         )
     }
@@ -303,13 +369,14 @@ impl Simulation {
             (self.can_spare(index), *[1, 4, 10, 100].choose(&mut self.rng).unwrap());
         let node = &mut self.nodes[index];
         match self.rng.random_range(0..100) {
-            0 => self.restart_namenode(),
-            1..3 => (self.checkpoint, self.log) = (self.namenode.image(), Vec::new()),
+            0 | 70 => self.restart_namenode(index % NAMENODES),
+            71..74 => self.elect(index % NAMENODES),
+            1..3 => self.checkpoint = (self.namenode().image(), self.log.len()),
             3..20 => node.down_until = self.now + Duration::from_secs(outage),
             fault @ 20..50 => {
-                (node.session, node.restarts, node.down_until) =
-                    (None, node.restarts + 1, self.now + Duration::from_secs(outage));
-                node.orders.clear();
+                (node.links, node.restarts, node.down_until) =
+                    (Default::default(), node.restarts + 1, self.now + Duration::from_secs(outage));
+                node.work.clear();
                 node.replicas.retain(|_, _| fault >= 30 || !can_spare);
                 let whole = node
                     .replicas
@@ -329,12 +396,12 @@ impl Simulation {
     /// Every file is closed at no less than was acknowledged, and the nodes hold just what is wanted.
     fn assert_converged(&mut self) {
         let fsck = self
-            .namenode
+            .namenode()
             .fsck(&admin(), &Fsck { path: DfsPath::root(), after: Vec::new() })
             .unwrap();
         assert!(fsck.ailing.is_empty(), "{:?}", fsck.ailing);
         let mut wanted = 0;
-        for status in self.namenode.list(&admin(), &DfsPath::root(), "").unwrap().entries {
+        for status in self.namenode().list(&admin(), &DfsPath::root(), "").unwrap().entries {
             let path = DfsPath::root().join(&status.name).unwrap();
             assert!(!status.is_open, "{path}");
             wanted += if status.length > 0 { usize::from(status.replication) } else { 0 };
@@ -363,7 +430,7 @@ fn run(seed: u64, nodes: usize, steps: usize) -> Image {
     assert!(simulation.files.len() > 100, "too few writes got through for the run to mean much");
     (0..500).for_each(|_| simulation.step());
     simulation.assert_converged();
-    simulation.namenode.image()
+    simulation.namenode().image()
 }
 
 fn seed() -> u64 {
@@ -378,6 +445,30 @@ fn hundreds_of_nodes_lose_nothing_and_converge() {
 #[test]
 fn a_small_cluster_where_faults_overlap_loses_nothing_and_converges() {
     run(seed(), 30, 3000);
+}
+
+#[test]
+fn a_new_leader_knows_where_the_blocks_are_and_orders_no_repair() {
+    let mut simulation = Simulation::new(seed(), 30);
+    for step in 0..60 {
+        simulation.step();
+        if (5..40).contains(&step) {
+            simulation.use_files();
+        }
+    }
+    (0..300).for_each(|_| simulation.step());
+    let held = |simulation: &Simulation| -> Vec<_> {
+        simulation.nodes.iter().map(|node| node.replicas.clone()).collect()
+    };
+    let before = held(&simulation);
+    simulation.elect(1);
+    let everything = Fsck { path: DfsPath::root(), after: Vec::new() };
+    let fsck = simulation.namenode().fsck(&admin(), &everything).unwrap();
+    assert!(fsck.ailing.is_empty() && fsck.health.blocks > 20, "{fsck:?}");
+    for _ in 0..100 {
+        simulation.step();
+        assert_eq!(held(&simulation), before);
+    }
 }
 
 #[test]

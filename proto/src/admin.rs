@@ -1,11 +1,11 @@
 //! What operators ask of the NameNode.
 
-use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::group::MemberReport;
 use crate::heartbeat::DiskUsage;
 use crate::rpc::NameNodes;
 use crate::security::{Credentials, Principal, Role};
@@ -64,6 +64,9 @@ pub struct ClusterReport {
     pub blocks: u64,
     /// Blocks that are waiting for a copy, or being copied.
     pub repairing: u64,
+    pub namenodes: Vec<MemberReport>,
+    /// It grows by one whenever a NameNode takes the lead.
+    pub term: u64,
     pub nodes: Vec<NodeReport>,
     /// DataNodes remember another history than the NameNode's.
     pub is_in_doubt: bool,
@@ -171,14 +174,13 @@ pub struct BackupHeader {
 
 /// Saves a backup's checkpoint in a file, and returns the authority if it came too.
 pub async fn fetch_backup(namenodes: &NameNodes, checkpoint: &Path) -> Result<Option<String>> {
-    let mut receiver = namenodes.open(&Backup).await?.receiver;
-    let BackupHeader { authority_pem, checkpoint_bytes } = receiver.reply().await?;
+    let (BackupHeader { authority_pem, checkpoint_bytes }, mut receiver) =
+        namenodes.call_and_listen(&Backup).await?;
     let (path, runtime) = (checkpoint.to_owned(), tokio::runtime::Handle::current());
     let copy = move |file: &mut std::fs::File| {
-        (0..checkpoint_bytes).step_by(1 << 20).try_for_each(|offset| {
-            let length = (checkpoint_bytes - offset).min(1 << 20) as usize;
-            file.write_all(&runtime.block_on(receiver.receive_bytes(length))?)
-        })
+        Ok(runtime
+            .block_on(receiver.receive_file(file.try_clone()?, checkpoint_bytes))
+            .map(drop)?)
     };
     let saved = tokio::task::spawn_blocking(move || durable::write_with(&path, copy)).await;
     saved.map_err(|stopped| Error::disk(checkpoint)(stopped.into()))??;

@@ -15,6 +15,11 @@ pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
     try_encode(value).expect("our types have an infallible Serialize")
 }
 
+/// How many bytes [`encode`] would give.
+pub fn size<T: Serialize>(value: &T) -> usize {
+    bincode::serde::encode_into_std_write(value, &mut std::io::sink(), CONFIG).unwrap_or(0)
+}
+
 /// Encodes a value that may come from a user's `Serialize`.
 pub fn try_encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
     bincode::serde::encode_to_vec(value, CONFIG)

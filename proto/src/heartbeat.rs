@@ -1,4 +1,4 @@
-//! What DataNodes tell the NameNode, and the orders that they get back.
+//! What DataNodes tell every NameNode, and the orders that they get back from the leader.
 //!
 //! A node registers, reports all its replicas in pages, and from then on reports each change. Beside
 //! that it keeps a heartbeat waiting at the NameNode, which answers as soon as it has an order.
@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::group::Member;
 use crate::namenode::{LocalSocket, NodeAddress};
 use crate::security::{BlockToken, Revocations, TokenKey};
 use crate::{BlockId, ClusterId, Epoch, Name, Session, Tick, calls};
@@ -19,7 +20,7 @@ pub const REPORT_PAGE: usize = 10_000;
 
 calls! {
     30: Register -> Registered;
-    31: Heartbeat -> Orders;
+    31: Heartbeat -> Option<Orders>;
     32: BlockReport -> ();
     33: ReplicaEvents -> ();
 }
@@ -75,6 +76,11 @@ pub struct Heartbeat {
     pub session: Session,
     /// How many orders the node has received in this session.
     pub received: u64,
+    /// The term of the last orders in this session.
+    pub term: Option<u64>,
+    pub history: Option<History>,
+    /// As the last orders have listed them.
+    pub members: Vec<Member>,
     pub revocations_version: u64,
     pub load: Load,
 }
@@ -99,12 +105,15 @@ pub struct DiskUsage {
     pub failure: Option<String>,
 }
 
+/// What only a leader answers to a heartbeat.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Orders {
     /// The leader's term. A node refuses orders from an older term than it has seen.
     pub term: u64,
     /// This NameNode's journal does not continue the one that the node registered with.
     pub is_other_history: bool,
+    pub members: Vec<Member>,
+    pub token_key: TokenKey,
     pub now: Tick,
     /// `None` while the NameNode's history is in doubt: the node keeps what it remembers.
     pub history: Option<History>,
@@ -166,4 +175,9 @@ pub enum ReplicaEvent {
     Holds(Replica),
     Gone(BlockId),
     CopyFailed(BlockId),
+    /// All deletions that were ordered before this session and term have been reported.
+    Obeys {
+        session: Session,
+        term: u64,
+    },
 }

@@ -1,6 +1,6 @@
 //! What the parts of minihdfs say to each other, and how.
 //!
-//! [`namenode`], [`admin`], [`heartbeat`] and [`datanode`] declare the calls, [`rpc`] carries them
+//! [`namenode`], [`admin`], [`group`], [`heartbeat`] and [`datanode`] declare the calls, [`rpc`] carries them
 //! over QUIC, and [`security`] says who is calling. Programs that only want to read and write
 //! files should use `minihdfs-client`.
 
@@ -10,6 +10,7 @@ pub mod codec;
 pub mod datanode;
 pub mod durable;
 mod error;
+pub mod group;
 pub mod heartbeat;
 mod ids;
 pub mod local_read;

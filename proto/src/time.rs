@@ -23,6 +23,10 @@ impl Timestamp {
 pub struct Tick(pub u64);
 
 impl Tick {
+    pub fn before(self, duration: Duration) -> Tick {
+        Tick(self.0.saturating_sub(duration.as_millis().try_into().unwrap_or(u64::MAX)))
+    }
+
     pub fn since(self, earlier: Tick) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }

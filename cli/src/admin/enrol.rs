@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use minihdfs_client::{Client, Home, Name};
+use minihdfs_client::{Client, Home, Member, Name};
 use minihdfs_proto::admin::{Account, AdminEdit, GetReport, IssueCredentials, ListUsers};
 use minihdfs_proto::durable;
 use minihdfs_proto::security::{Authority, Credentials, Identity, Role, check_account_name};
@@ -28,10 +28,7 @@ pub async fn ensure_own_account(client: &Client) -> Result<()> {
 }
 
 pub fn init(home: &Home, address: &str, folder: &Path) -> Result<()> {
-    ensure!(
-        address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok()),
-        "{address:?} is not HOST:PORT"
-    );
+    let member = Member { name: "nn1".into(), ..address.parse()? };
     let namenode = Home::at(folder)?;
     ensure!(
         namenode.folder() != home.folder(),
@@ -39,7 +36,7 @@ pub fn init(home: &Home, address: &str, folder: &Path) -> Result<()> {
     );
     require_vacant(&namenode)?;
     require_vacant(home)?;
-    let (authority, addresses) = (Authority::generate()?, [address.to_owned()]);
+    let (authority, addresses) = (Authority::generate()?, [member]);
     furnish(&namenode, &addresses, &authority.issue(&Identity::new("nn1", Role::NameNode))?)?;
     authority.save(namenode.folder())?;
     furnish(home, &addresses, &authority.issue(&Identity::new(&own_name(), Role::Admin))?)?;
@@ -55,7 +52,7 @@ pub async fn add_user(home: &Home, name: Name, folder: &Path, account: Account) 
     administer(&client, AdminEdit::SetUser { name: name.clone(), account }).await?;
     let credentials =
         client.namenodes().call(&IssueCredentials { name: name.clone(), role }).await?;
-    furnish(&theirs, home.config()?.namenode_names(), &credentials)?;
+    furnish(&theirs, &client.namenodes().members().await?, &credentials)?;
     eprintln!(
         "Give {} to {name}, and keep no copy: it holds their key. They set HDFS_HOME to it.",
         folder.display()
@@ -83,7 +80,7 @@ pub async fn add_node(home: &Home, name: Name, folder: &Path) -> Result<()> {
     );
     let credentials =
         client.namenodes().call(&IssueCredentials { name, role: Role::DataNode }).await?;
-    furnish(&its, home.config()?.namenode_names(), &credentials)?;
+    furnish(&its, &client.namenodes().members().await?, &credentials)?;
     eprintln!(
         "Move {} to the node's machine, set HDFS_HOME to it, and run: hdfs datanode",
         folder.display()
@@ -91,7 +88,7 @@ pub async fn add_node(home: &Home, name: Name, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn require_vacant(home: &Home) -> Result<()> {
+pub(super) fn require_vacant(home: &Home) -> Result<()> {
     let credentials = home.folder().join(Credentials::FILE);
     ensure!(
         !credentials.exists(),
@@ -101,14 +98,18 @@ fn require_vacant(home: &Home) -> Result<()> {
     Ok(())
 }
 
+fn furnish(home: &Home, namenodes: &[Member], credentials: &Credentials) -> Result<()> {
+    configure(home, namenodes)?;
+    Ok(credentials.save(home.folder())?)
+}
+
 /// A configuration that is there already is left as it is.
-fn furnish(home: &Home, namenodes: &[String], credentials: &Credentials) -> Result<()> {
+pub(super) fn configure(home: &Home, namenodes: &[Member]) -> Result<()> {
     durable::create_folder(home.folder())?;
     if !home.config_file().exists() {
-        durable::write(
-            &home.config_file(),
-            format!("namenodes = {}\n", serde_json::to_string(namenodes)?).as_bytes(),
-        )?;
+        let list: Vec<_> = namenodes.iter().map(Member::to_string).collect();
+        let text = format!("namenodes = {}\n", serde_json::to_string(&list)?);
+        durable::write(&home.config_file(), text.as_bytes())?;
     }
-    Ok(credentials.save(home.folder())?)
+    Ok(())
 }

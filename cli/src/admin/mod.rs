@@ -2,6 +2,7 @@
 
 mod backup;
 mod enrol;
+mod namenodes;
 mod nodes;
 
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use minihdfs_proto::Timestamp;
 use minihdfs_proto::admin::{Account, AdminEdit, ConfirmHistory, ListUsers, Service};
 use minihdfs_proto::namenode::Edit;
 use minihdfs_proto::security::{Principal, Role};
+pub use namenodes::equip as equip_namenode;
 
 use crate::terminal::{say, table};
 
@@ -55,6 +57,28 @@ pub enum Command {
     RevokeUser { name: Name },
     /// Make DIR a ready HDFS_HOME for a new DataNode
     AddNode { name: Name, dir: PathBuf },
+    /// Add NameNodes, or replace lost ones, while the cluster runs
+    #[command(after_help = namenodes::ADD_HELP)]
+    AddNamenode {
+        /// The name of a silent NameNode makes this its replacement
+        #[arg(required = true, value_name = "NAME[@HOST:PORT]")]
+        namenodes: Vec<String>,
+        /// Where to make their folders
+        #[arg(long, default_value = ".")]
+        into: PathBuf,
+    },
+    /// Take a NameNode out of the cluster, and end its credentials
+    RemoveNamenode { name: Name },
+    /// Make a stopped NameNode the only one, when most of the others are lost for good
+    #[command(after_help = backup::GO_ALONE_HELP)]
+    GoAlone {
+        /// The survivor's folder [default: HDFS_HOME]
+        #[arg(long)]
+        dir: Option<PathBuf>,
+        /// Say that the other NameNodes will never run again
+        #[arg(long)]
+        others_are_lost: bool,
+    },
     /// Copy a node's replicas elsewhere, and wait until it can be removed
     #[command(after_help = "Example:\n  hdfs admin decommission dn4 && hdfs admin remove-node dn4")]
     Decommission { name: Name },
@@ -123,7 +147,12 @@ pub async fn run(home: &Home, command: Command) -> Result<()> {
     let connect = async || Client::connect(home).await;
     match command {
         Command::Init { address, dir } => enrol::init(home, &address, &dir)?,
-        Command::Restore { backup, dir } => backup::restore(home, &backup, dir)?,
+        Command::Restore { backup, dir } => backup::restore(home, &backup, dir).await?,
+        Command::GoAlone { dir, others_are_lost } => {
+            backup::go_alone(home, dir, others_are_lost).await?
+        }
+        Command::AddNamenode { namenodes, into } => namenodes::add(home, &namenodes, &into).await?,
+        Command::RemoveNamenode { name } => namenodes::remove(home, name).await?,
         Command::Backup { dir } => backup::save(&connect().await?, &dir).await?,
         Command::Report { json } => nodes::report(&connect().await?, json).await?,
         Command::AddUser { name, dir, groups, admin } => {

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::ProgressBar;
 use minihdfs_client::{Client, Home, Name};
 use minihdfs_proto::admin::{AdminEdit, Balance, GetReport, NodeReport, Service};
-use minihdfs_proto::security::Principal;
+use minihdfs_proto::security::{Principal, Role};
 
 use super::administer;
-use crate::cluster::{self, LocalCluster};
+use crate::cluster::{LocalCluster, Node};
 use crate::terminal::{human, local_time, printable, say, table};
 
 const POLL: Duration = Duration::from_millis(250);
@@ -21,8 +21,11 @@ pub async fn report(client: &Client, as_json: bool) -> Result<()> {
     if as_json {
         return Ok(say!("{}", serde_json::to_string(&report)?)?);
     }
+    say!("{}", super::namenodes::table(&report.namenodes))?;
     let mut rows = vec![
-        ["NODE", "STATE", "ADDRESS", "RACK", "REPLICAS", "USED", "FREE"].map(String::from).to_vec(),
+        ["DATANODE", "STATE", "ADDRESS", "RACK", "REPLICAS", "USED", "FREE"]
+            .map(String::from)
+            .to_vec(),
     ];
     rows.extend(report.nodes.iter().map(|node| {
         vec![
@@ -102,14 +105,10 @@ pub async fn remove(home: &Home, name: Name, force: bool) -> Result<()> {
     administer(&client, AdminEdit::Revoke(Principal::Node(name.clone()))).await?;
 
     // A local cluster would otherwise try to start it again. The name keeps its number taken.
-    if let Some(local) = LocalCluster::of(home)
-        .nodes()
-        .into_iter()
-        .find(|node| node.name == name && node.folder.exists())
-    {
-        let aside = local.folder.with_extension("removed");
-        cluster::stop(std::slice::from_ref(&local)).await?;
-        std::fs::rename(&local.folder, &aside)?;
+    let cluster = LocalCluster::of(home);
+    let is_it = |node: &Node| node.name == name && node.role == Role::DataNode;
+    if let Some(local) = cluster.nodes().into_iter().find(is_it) {
+        let aside = cluster.retire(local).await?;
         eprintln!(
             "Its files are in {}. They can be deleted if `hdfs fsck` finds nothing missing.",
             aside.display()

@@ -1,11 +1,10 @@
 //! Where a local cluster keeps things.
 
 use std::fs::File;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use minihdfs_client::Home;
+use minihdfs_client::{Home, Member};
 use minihdfs_proto::security::Role;
 use minihdfs_proto::{Error, durable};
 use rustix::process::Pid;
@@ -29,13 +28,23 @@ impl LocalCluster {
         self.home.folder().join("cluster")
     }
 
-    /// The NameNode's. It is noted last when the cluster is made.
-    pub fn address(&self) -> Option<SocketAddr> {
-        std::fs::read_to_string(self.home.local_address_file()).ok()?.trim().parse().ok()
+    /// The NameNodes. The first is noted last when the cluster is made.
+    pub fn members(&self) -> Vec<Member> {
+        let text = std::fs::read_to_string(self.home.local_address_file()).unwrap_or_default();
+        text.lines().filter_map(|line| line.parse().ok()).collect()
+    }
+
+    pub fn set_members(&self, members: &[Member]) -> Result<()> {
+        let text: String = members.iter().map(|member| format!("{member}\n")).collect();
+        Ok(durable::write(&self.home.local_address_file(), text.as_bytes())?)
+    }
+
+    pub fn exists(&self) -> bool {
+        !self.members().is_empty()
     }
 
     pub fn require(&self) -> Result<()> {
-        self.address().map(drop).ok_or_else(|| {
+        self.exists().then_some(()).ok_or_else(|| {
             Error::NoCluster(format!("{} has no local cluster", self.home.folder().display()))
                 .into()
         })
@@ -48,8 +57,8 @@ impl LocalCluster {
         folder.with_context(|| self.folder().display().to_string())
     }
 
-    pub fn namenode(&self) -> Node {
-        self.node("nn1".to_owned(), Role::NameNode)
+    pub fn namenode(&self, name: &str) -> Node {
+        self.node(name.to_owned(), Role::NameNode)
     }
 
     pub fn datanode(&self, number: u16) -> Node {
@@ -72,7 +81,26 @@ impl LocalCluster {
 
     pub fn nodes(&self) -> Vec<Node> {
         let datanodes = self.datanode_numbers().into_iter().map(|number| self.datanode(number));
-        std::iter::once(self.namenode()).chain(datanodes).collect()
+        self.members().iter().map(|member| self.namenode(&member.name)).chain(datanodes).collect()
+    }
+
+    /// Stops a node, and renames its folder so that it is not started again. Returns the new path.
+    pub async fn retire(&self, node: Node) -> Result<PathBuf> {
+        super::stop(std::slice::from_ref(&node)).await?;
+        let paths = (1..).map(|number| match number {
+            1 => node.folder.with_extension("removed"),
+            _ => node.folder.with_extension(format!("removed-{number}")),
+        });
+        let aside = paths.into_iter().find(|path| !path.exists()).context("no name is left")?;
+        if node.folder.exists() {
+            std::fs::rename(&node.folder, &aside)?;
+        }
+        if node.role == Role::NameNode {
+            let mut members = self.members();
+            members.retain(|member| member.name != node.name);
+            self.set_members(&members)?;
+        }
+        Ok(aside)
     }
 }
 

@@ -8,10 +8,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 pub use layout::{LocalCluster, Node};
-use minihdfs_client::Home;
+use minihdfs_client::{Client, Home, Name};
+use minihdfs_proto::admin::GetReport;
 use minihdfs_proto::security::Role;
 use rustix::process::Signal;
 use serde_json::json;
+pub use start::add_namenodes;
 
 use crate::terminal::{say, table};
 
@@ -24,9 +26,9 @@ pub enum Command {
         /// How many DataNodes to have [default: 3, or as many as before]
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=100))]
         datanodes: Option<u16>,
-        /// How many NameNodes to have; only one is supported
-        #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=1))]
-        namenodes: u8,
+        /// How many NameNodes to have. Three go on when one fails [default: 1, or as many as before]
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=7))]
+        namenodes: Option<u8>,
     },
     /// Show its processes
     Status {
@@ -40,8 +42,10 @@ pub enum Command {
 pub async fn run(home: &Home, command: Command) -> Result<()> {
     let cluster = LocalCluster::of(home);
     match command {
-        Command::Start { datanodes, .. } => start::start(&cluster, datanodes).await,
-        Command::Status { json } => status(&cluster, json),
+        Command::Start { datanodes, namenodes } => {
+            start::start(&cluster, datanodes, namenodes).await
+        }
+        Command::Status { json } => status(&cluster, json).await,
         Command::Stop => {
             let _lock = cluster.require().and_then(|()| cluster.lock())?;
             stop(&cluster.nodes()).await?;
@@ -51,29 +55,40 @@ pub async fn run(home: &Home, command: Command) -> Result<()> {
     }
 }
 
-fn status(cluster: &LocalCluster, as_json: bool) -> Result<()> {
+async fn status(cluster: &LocalCluster, as_json: bool) -> Result<()> {
     cluster.require()?;
     let nodes = cluster.nodes();
     let pid = |node: &Node| node.pid().map(|pid| pid.as_raw_pid());
+    let leader = leader(cluster, &nodes).await;
+    let leads = |node: &Node| node.role == Role::NameNode && leader.as_deref() == Some(&node.name);
     if as_json {
         let describe = |node: &Node| {
             let mut fields = json!({"name": node.name, "role": node.command(), "pid": pid(node), "dir": node.folder.to_string_lossy()});
             if node.role == Role::NameNode {
-                fields["leader"] = pid(node).is_some().into();
+                fields["leader"] = leads(node).into();
             }
             fields
         };
-        return Ok(say!(
-            "{}",
-            json!({"address": cluster.address(), "nodes": nodes.iter().map(describe).collect::<Vec<_>>()})
-        )?);
+        return Ok(say!("{}", json!({"nodes": nodes.iter().map(describe).collect::<Vec<_>>()}))?);
     }
     let mut rows = vec![["NAME", "ROLE", "PID", "FOLDER"].map(String::from).to_vec()];
     rows.extend(nodes.iter().map(|node| {
         let pid = pid(node).map_or("down".to_owned(), |pid| pid.to_string());
-        vec![node.name.clone(), node.command().to_owned(), pid, node.folder.display().to_string()]
+        let role = format!("{}{}", node.command(), if leads(node) { ", leader" } else { "" });
+        vec![node.name.clone(), role, pid, node.folder.display().to_string()]
     }));
     Ok(say!("{}", table(&rows).trim_end())?)
+}
+
+/// The NameNode that leads, if one says so within a moment.
+async fn leader(cluster: &LocalCluster, nodes: &[Node]) -> Option<Name> {
+    nodes.iter().find(|node| node.role == Role::NameNode && node.pid().is_some())?;
+    let ask = async {
+        let client = Client::connect(&cluster.home).await.ok()?;
+        let namenodes = client.namenodes().call_once(&GetReport).await.ok()?.namenodes;
+        namenodes.into_iter().find(|it| it.is_leader).map(|it| it.member.name)
+    };
+    tokio::time::timeout(Duration::from_millis(500), ask).await.ok()?
 }
 
 /// Asks the nodes to stop, and kills those that do not. Either way nothing acknowledged is lost.

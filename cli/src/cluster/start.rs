@@ -1,74 +1,138 @@
 //! Creating and starting a local cluster. Each step can be cut short and done again.
 
 use std::fs::File;
-use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::net::UdpSocket;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use minihdfs_client::Client;
+use minihdfs_client::{Client, Member, Name};
 use minihdfs_proto::admin::{ClusterReport, GetReport};
+use minihdfs_proto::group::EquipNameNode;
 use minihdfs_proto::security::{Authority, Credentials, Identity, Role};
 use minihdfs_proto::{Error, Remedy, durable};
 
 use super::{LocalCluster, Node, POLL};
-use crate::admin::{ensure_own_account, own_name};
+use crate::admin::{ensure_own_account, equip_namenode, own_name};
 
 const DEFAULT_DATANODES: u16 = 3;
+const FOUNDER: &str = "nn1";
 const USUAL_PORT: u16 = 8020;
 /// Below the ports that the kernel hands out by itself, so that they stay free between starts.
 const OTHER_PORTS: std::ops::Range<u16> = 10_000..30_000;
 const PATIENCE: Duration = Duration::from_secs(120);
 const MAX_LOG_BYTES: u64 = 16 << 20;
 
-pub async fn start(cluster: &LocalCluster, datanodes: Option<u16>) -> Result<()> {
-    let config = cluster.home.config()?;
-    let is_another =
-        config.namenode_names().iter().any(|name| name.parse().ok() != cluster.address());
-    let home = cluster.home.folder().display();
+pub async fn start(
+    cluster: &LocalCluster,
+    datanodes: Option<u16>,
+    namenodes: Option<u8>,
+) -> Result<()> {
+    let configured = cluster.home.config()?.namenodes().unwrap_or_default();
+    let addresses = |members: &[Member]| -> Vec<_> {
+        members.iter().map(|member| member.address.clone()).collect()
+    };
     ensure!(
-        !is_another,
-        "{home} is set up for the cluster at {}; choose another HDFS_HOME",
-        config.namenode_names().join(", ")
+        addresses(&configured) == addresses(&cluster.members()),
+        "{} is set up for the cluster at {}; choose another HDFS_HOME",
+        cluster.home.folder().display(),
+        addresses(&configured).join(", ")
     );
     let _lock = cluster.lock()?;
+    let wanted = namenodes.map_or(cluster.members().len(), usize::from);
+    ensure!(
+        wanted >= cluster.members().len(),
+        "the cluster has {} NameNodes; to retire one, see `hdfs admin remove-namenode --help`",
+        cluster.members().len()
+    );
     create(cluster, datanodes)?;
-
-    // Another cluster can take the port between the check that it is free and the NameNode's start.
-    let mut tries = 0..3;
-    let (client, report) = loop {
-        if cluster.namenode().pid().is_none() && !cluster.address().is_some_and(is_free) {
-            super::stop(&cluster.nodes()).await?;
-            durable::write(
-                &cluster.home.local_address_file(),
-                format!("{}\n", free_address()?).as_bytes(),
-            )?;
-        }
-        match launch(cluster).await {
-            Err(error)
-                if error.to_string().contains("cannot listen on UDP") && tries.next().is_some() => {
-            }
-            launched => break launched?,
-        }
-    };
+    let (client, mut report) = bring_up(cluster).await?;
+    let members = cluster.members();
+    let names = (1..).map(|number| Name::from(format!("nn{number}")));
+    let unused = names.filter(|name| members.iter().all(|member| member.name != *name));
+    let newcomers: Vec<_> = unused.take(wanted.saturating_sub(members.len())).collect();
+    if !newcomers.is_empty() {
+        report = add_namenodes(cluster, &client, &newcomers).await?;
+    }
     ensure_own_account(&client).await.unwrap_or_else(|error| eprintln!("warning: {error:#}"));
     report.problems.iter().for_each(|problem| eprintln!("warning: {problem}"));
-    let live = report.nodes.iter().filter(|node| node.is_live).count();
+    let counted = |count, what| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
     eprintln!(
-        "The cluster is up: 1 NameNode and {live} DataNode{}, in {}.",
-        if live == 1 { "" } else { "s" },
+        "The cluster is up: {} and {}, in {}.",
+        counted(report.namenodes.len(), "NameNode"),
+        counted(report.nodes.iter().filter(|node| node.is_live).count(), "DataNode"),
         cluster.folder().display()
     );
     client.close().await;
     Ok(())
 }
 
+/// Starts new NameNodes, each in the place of any silent one of its name. The caller holds the lock.
+pub async fn add_namenodes(
+    cluster: &LocalCluster,
+    client: &Client,
+    names: &[Name],
+) -> Result<ClusterReport> {
+    for name in names {
+        ensure!(
+            name.strip_prefix("nn").is_some_and(|number| number.parse::<u16>().is_ok()),
+            "a local cluster's NameNodes are called nn1, nn2 and so on, not {name}"
+        );
+        let equipment = client.namenodes().call(&EquipNameNode(name.clone())).await?;
+        let mut members = cluster.members();
+        cluster.retire(cluster.namenode(name)).await?;
+        equip_namenode(&cluster.namenode(name).folder, &equipment)?;
+        if members.iter().all(|member| member.name != *name) {
+            members.push(Member { name: name.clone(), address: free_address(&members)? });
+        }
+        cluster.set_members(&members)?;
+    }
+    let (client, report) = bring_up(cluster).await?;
+    client.close().await;
+    Ok(report)
+}
+
+async fn bring_up(cluster: &LocalCluster) -> Result<(Client, ClusterReport)> {
+    // Another cluster can take a port between the check that it is free and the NameNode's start.
+    let mut tries = 0..3;
+    loop {
+        claim_ports(cluster).await?;
+        match launch(cluster).await {
+            Err(error)
+                if error.to_string().contains("cannot listen on UDP") && tries.next().is_some() => {
+            }
+            launched => return launched,
+        }
+    }
+}
+
+/// Gives another port to each NameNode that is down and has lost its own.
+async fn claim_ports(cluster: &LocalCluster) -> Result<()> {
+    let mut members = cluster.members();
+    if members.is_empty() {
+        members.push(Member { name: FOUNDER.into(), address: free_address(&[])? });
+    }
+    for index in 0..members.len() {
+        let Member { name, address } = &members[index];
+        if cluster.namenode(name).pid().is_none() && !is_free(address) {
+            members[index].address = free_address(&members)?;
+        }
+    }
+    if members != cluster.members() {
+        // Those that run may be needed for a majority, and have read the old list.
+        let has_moved = cluster.members().iter().any(|old| !members.contains(old));
+        super::stop(&if has_moved { cluster.nodes() } else { Vec::new() }).await?;
+        cluster.set_members(&members)?;
+    }
+    Ok(())
+}
+
 /// Makes whichever folders and credentials are missing.
 fn create(cluster: &LocalCluster, datanodes: Option<u16>) -> Result<()> {
     let mut numbers = cluster.datanode_numbers();
-    let is_new = cluster.address().is_none();
+    let is_new = !cluster.exists();
     let wanted = datanodes.unwrap_or(if is_new { DEFAULT_DATANODES } else { 0 });
     ensure!(
         datanodes.is_none() || usize::from(wanted) >= numbers.len(),
@@ -83,20 +147,21 @@ fn create(cluster: &LocalCluster, datanodes: Option<u16>) -> Result<()> {
         numbers.push((1..u16::MAX).find(is_unused).context("no name is left for a DataNode")?);
     }
 
-    let namenode = cluster.namenode();
+    let mut namenodes: Vec<_> =
+        cluster.members().iter().map(|member| cluster.namenode(&member.name)).collect();
+    namenodes.extend(is_new.then(|| cluster.namenode(FOUNDER)));
     if !cluster.folder().join(Authority::FILE).exists() {
-        let kept = namenode.folder.join(Authority::FILE).exists();
-        if kept { Authority::load(&namenode.folder) } else { Authority::generate() }?
+        let keeper = namenodes.iter().find(|node| node.folder.join(Authority::FILE).exists());
+        keeper
+            .map_or_else(Authority::generate, |node| Authority::load(&node.folder))?
             .save(&cluster.folder())?;
     }
     let authority = Authority::load(&cluster.folder())?;
-    for node in
-        numbers.into_iter().map(|number| cluster.datanode(number)).chain([cluster.namenode()])
-    {
+    for node in numbers.into_iter().map(|number| cluster.datanode(number)).chain(namenodes) {
         equip(&node.folder, &authority, Identity::new(&node.name, node.role))?;
-    }
-    if !namenode.folder.join(Authority::FILE).exists() {
-        authority.save(&namenode.folder)?;
+        if node.role == Role::NameNode && !node.folder.join(Authority::FILE).exists() {
+            authority.save(&node.folder)?;
+        }
     }
     equip(cluster.home.folder(), &authority, Identity::new(&own_name(), Role::Admin))
 }
@@ -114,25 +179,25 @@ fn equip(folder: &Path, authority: &Authority, identity: Identity) -> Result<()>
     Ok(authority.issue(&identity)?.save(folder)?)
 }
 
-fn is_free(address: SocketAddr) -> bool {
+fn is_free(address: &str) -> bool {
     UdpSocket::bind(address).is_ok()
 }
 
-fn free_address() -> Result<SocketAddr> {
+fn free_address(taken: &[Member]) -> Result<String> {
     let ports =
         std::iter::once(USUAL_PORT).chain((0..100).map(|_| rand::random_range(OTHER_PORTS)));
     ports
-        .map(|port| (Ipv4Addr::LOCALHOST, port).into())
-        .find(|&address| is_free(address))
+        .map(|port| format!("127.0.0.1:{port}"))
+        .find(|address| taken.iter().all(|it| it.address != *address) && is_free(address))
         .context("no UDP port on loopback is free")
 }
 
-/// Starts the nodes that are down, and waits until the NameNode has heard from each DataNode.
+/// Starts the nodes that are down, and waits until the leader has heard from each.
 async fn launch(cluster: &LocalCluster) -> Result<(Client, ClusterReport)> {
     let nodes = cluster.nodes();
     let down = nodes.iter().filter(|node| node.pid().is_none());
     let mut started = down
-        .map(|node| Ok((node, spawn(cluster, node, nodes.len() - 1)?)))
+        .map(|node| Ok((node, spawn(cluster, node, cluster.datanode_numbers().len())?)))
         .collect::<Result<Vec<_>>>()?;
     let client = Client::new(
         &cluster.home.config()?.namenodes()?,
@@ -164,8 +229,7 @@ async fn launch(cluster: &LocalCluster) -> Result<(Client, ClusterReport)> {
         }
         tokio::time::sleep(POLL).await;
     }
-    let cause =
-        last_error.map_or("a DataNode does not report".to_owned(), |error| error.to_string());
+    let cause = last_error.map_or("a node does not report".to_owned(), |error| error.to_string());
     bail!(
         "the cluster is not up after {} s: {cause}; see the logs in {}",
         PATIENCE.as_secs(),
@@ -175,11 +239,12 @@ async fn launch(cluster: &LocalCluster) -> Result<(Client, ClusterReport)> {
 
 fn is_up(node: &Node, report: &ClusterReport) -> bool {
     let pid = node.pid().map(|pid| pid.as_raw_pid().cast_unsigned());
-    node.role == Role::NameNode
-        || report
-            .nodes
-            .iter()
-            .any(|known| known.name == node.name && known.is_live && known.pid == pid)
+    match node.role {
+        Role::NameNode => {
+            report.namenodes.iter().any(|it| it.member.name == node.name && it.is_live && it.votes)
+        }
+        _ => report.nodes.iter().any(|it| it.name == node.name && it.is_live && it.pid == pid),
+    }
 }
 
 fn spawn(cluster: &LocalCluster, node: &Node, datanodes: usize) -> Result<Child> {

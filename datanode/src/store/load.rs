@@ -16,7 +16,6 @@ impl Store {
             volumes: volumes.into_iter().map(Arc::new).collect(),
             index: Default::default(),
             name_locks: std::array::from_fn(|_| Default::default()),
-            has_events: Default::default(),
         };
         for volume in store.volumes.iter().filter(|volume| !volume.has_failed()) {
             match volume.list() {
@@ -35,8 +34,6 @@ impl Store {
             Ok(None) => {}
             Err(error) => tracing::warn!("{}: {error}", volume.path(block, stage).display()),
         }
-        // The first block report tells all this.
-        self.index.lock().events.clear();
     }
 
     fn settle(

@@ -27,7 +27,7 @@ use minihdfs_proto::heartbeat::{Condition, Replica, ReplicaEvent};
 use minihdfs_proto::{BlockId, Error, Result, chunk};
 use parking_lot::Mutex;
 use rand::seq::{IndexedRandom, IteratorRandom};
-use tokio::sync::Notify;
+use tokio::sync::mpsc;
 pub use volume::Volume;
 pub use writer::Writer;
 
@@ -36,14 +36,19 @@ pub struct Store {
     index: Mutex<Index>,
     /// Held, by block id, while a sealed replica's file is replaced, renamed or removed.
     name_locks: [Mutex<()>; 64],
-    pub has_events: Notify,
 }
 
 #[derive(Default)]
 struct Index {
     sealed: BTreeMap<BlockId, Sealed>,
     open: HashMap<BlockId, Arc<OpenReplica>>,
-    events: Vec<ReplicaEvent>,
+    listeners: Vec<mpsc::UnboundedSender<ReplicaEvent>>,
+}
+
+impl Index {
+    fn announce(&mut self, event: ReplicaEvent) {
+        self.listeners.retain(|listener| listener.send(event).is_ok());
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -188,8 +193,7 @@ impl Store {
             let mut index = self.index.lock();
             let report =
                 index.sealed.get(&block).map(|sealed| ReplicaEvent::Holds(sealed.report(block)));
-            index.events.extend(report);
-            self.has_events.notify_one();
+            report.into_iter().for_each(|event| index.announce(event));
         }
     }
 
@@ -301,12 +305,16 @@ impl Store {
     }
 
     pub fn announce(&self, event: ReplicaEvent) {
-        self.index.lock().events.push(event);
-        self.has_events.notify_one();
+        self.index.lock().announce(event);
     }
 
-    pub fn take_events(&self) -> Vec<ReplicaEvent> {
-        std::mem::take(&mut self.index.lock().events)
+    /// All events from now on, in order.
+    pub fn listen(&self) -> mpsc::UnboundedReceiver<ReplicaEvent> {
+        let (listener, events) = mpsc::unbounded_channel();
+        let listeners = &mut self.index.lock().listeners;
+        listeners.retain(|listener| !listener.is_closed());
+        listeners.push(listener);
+        events
     }
 
     /// Gives up a disk and its replicas if it no longer works.
@@ -348,10 +356,9 @@ impl Store {
         if let Some(old) = old {
             self.volume(old).used.fetch_sub(old.length.into(), Relaxed);
         }
-        index.events.push(
+        index.announce(
             new.map_or(ReplicaEvent::Gone(block), |new| ReplicaEvent::Holds(new.report(block))),
         );
-        self.has_events.notify_one();
         old
     }
 

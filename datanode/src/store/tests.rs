@@ -257,13 +257,14 @@ fn a_fence_ends_a_write_and_an_open_replica_can_be_read() {
     store.write(&replica, |writer| append(writer, &mut hasher, 100)).unwrap();
     assert!(ChunkHasher::new(block, 0).verify(earlier.read(0..100).unwrap().into(), 100).is_ok());
 
+    let mut events = store.listen();
     store.fence(block);
     assert_eq!(
         store.write(&replica, |writer| append(writer, &mut hasher, 1)),
         Err(Error::Fenced(block))
     );
     assert_eq!(
-        store.take_events(),
+        std::iter::from_fn(|| events.try_recv().ok()).collect::<Vec<_>>(),
         [ReplicaEvent::Holds(Replica { block, length: 200, condition: Condition::Whole })]
     );
 }

@@ -103,7 +103,7 @@ fn credentials_are_renewed_before_they_expire_and_refused_after() {
 fn namenode(cluster: &Cluster) -> Peer {
     Peer {
         name: ServerName::NameNode,
-        address: Home::at(&cluster.home).unwrap().config().unwrap().namenodes().unwrap()[0],
+        address: Home::at(&cluster.home).unwrap().namenodes().unwrap()[0].address.parse().unwrap(),
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::harness::*;
 
-fn counts(cluster: &Cluster) -> Vec<String> {
+pub fn counts(cluster: &Cluster) -> Vec<String> {
     sorted_lines(&cluster.ok("cat /out/part-*"))
 }
 
@@ -88,7 +88,7 @@ fn a_line_across_two_real_blocks_is_read_once() {
 }
 
 /// Stores ten blocks of text, and a last small file that can be gated. Returns all the text.
-fn store_input(cluster: &Cluster) -> String {
+pub fn store_input(cluster: &Cluster) -> String {
     let text = random_text(20_000);
     cluster.ok("mkdir /in");
     cluster.feed(

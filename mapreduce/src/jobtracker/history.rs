@@ -1,5 +1,7 @@
 //! What became of a job's attempts, for its timeline and its logs.
 
+use std::collections::BTreeMap;
+
 use minihdfs_proto::Tick;
 
 use super::job::{Attempt, RunningJob};
@@ -11,8 +13,15 @@ const LOG_DROPPED: &str = "[not kept: the job's logs exceed 4 MiB]";
 
 #[derive(Default)]
 pub struct History {
-    ended: Vec<AttemptRecord>,
+    ended: BTreeMap<AttemptId, AttemptRecord>,
     log_bytes: usize,
+}
+
+impl History {
+    /// For an attempt that turns out not to be lost. Returns whether it was known.
+    pub fn forget(&mut self, id: AttemptId) -> bool {
+        self.ended.remove(&id).is_some()
+    }
 }
 
 impl RunningJob {
@@ -25,7 +34,7 @@ impl RunningJob {
         } else if !record.log.is_empty() {
             record.log = LOG_DROPPED.to_owned();
         }
-        self.history.ended.push(record);
+        self.history.ended.insert(id, record);
     }
 
     fn record(&self, id: AttemptId, attempt: &Attempt, fate: Fate, now: Tick) -> AttemptRecord {
@@ -49,7 +58,7 @@ impl RunningJob {
                 self.record(id, attempt, Fate::Running, now)
             })
         });
-        let mut attempts: Vec<_> = self.history.ended.iter().cloned().chain(running).collect();
+        let mut attempts: Vec<_> = self.history.ended.values().cloned().chain(running).collect();
         attempts.sort_by_key(|record| record.attempt);
         JobDetails {
             status,

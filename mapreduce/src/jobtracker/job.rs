@@ -22,6 +22,7 @@ use crate::protocol::{
 
 /// A map whose output cannot be fetched this often fails the job, rather than run for ever.
 const MAX_FETCH_FAILURES: u32 = 10;
+const NUMBERS_PER_TERM: u64 = 1000;
 const MAX_OUTPUTS_PER_REPLY: usize = 5000;
 
 pub struct RunningJob {
@@ -30,6 +31,12 @@ pub struct RunningJob {
     pub submitted: Timestamp,
     pub started: Tick,
     pub last_local_launch: Tick,
+    /// No task starts before this, so that nodes can first say what they have done already.
+    pub held_until: Tick,
+    /// What the numbers of its new attempts start from, which no earlier JobTracker has used.
+    first_number: u32,
+    /// Of the map outputs that the winning reducers have read.
+    digest_read: Option<u64>,
     pub splits: Vec<Arc<Vec<Split>>>,
     pub phases: [Phase; 3],
     /// In the order of their announcement, superseded ones included.
@@ -84,6 +91,13 @@ pub struct Winner {
     pub success: Success,
 }
 
+impl Attempt {
+    pub fn new(node: &Name, locality: Option<Locality>, started: Tick) -> Self {
+        let (progress, log) = Default::default();
+        Self { node: node.clone(), started, locality, is_backup: false, progress, log }
+    }
+}
+
 impl Phase {
     pub fn is_finished(&self) -> bool {
         self.finished as usize == self.tasks.len()
@@ -119,6 +133,9 @@ impl RunningJob {
             submitted,
             started: now,
             last_local_launch: now,
+            held_until: now,
+            first_number: 0,
+            digest_read: None,
             splits: maps.into_iter().map(Arc::new).collect(),
             map_outputs: Vec::new(),
             counters: Counters::default(),
@@ -138,6 +155,13 @@ impl RunningJob {
             job.end_if_complete()
         }
         job
+    }
+
+    /// Marks it as submitted `age` and so many `terms` ago.
+    pub fn resumed(mut self, terms: u64, age: Duration, grace: Duration) -> Self {
+        self.first_number = (terms * NUMBERS_PER_TERM).min(u64::from(u32::MAX / 2)) as u32;
+        (self.held_until, self.started) = (self.started + grace, self.started.before(age));
+        self
     }
 
     pub fn phase(&self, kind: TaskKind) -> &Phase {
@@ -190,36 +214,47 @@ impl RunningJob {
         }
     }
 
-    pub fn start_attempt(
-        &mut self,
-        task: TaskId,
-        node: &Name,
-        locality: Option<Locality>,
-        now: Tick,
-    ) -> AttemptId {
+    pub fn start_attempt(&mut self, task: TaskId, attempt: Attempt) -> AttemptId {
+        let id = self.attempt_id(task, self.first_number + self.task(task).attempts_made);
+        self.task_mut(task).attempts_made += 1;
+        self.count_launch(task.kind, &attempt);
+        self.add_running(id, attempt);
+        id
+    }
+
+    /// Takes an attempt that a node has reported as running, and says whether it is still wanted.
+    pub fn adopt(&mut self, id: AttemptId, attempt: Attempt) -> bool {
+        let state = self.phase(id.task.kind).tasks.get(id.task.index as usize);
+        let is_wanted = state.is_some_and(|state| state.winner.is_none())
+            && (id.task.kind != TaskKind::Step || id.task == Step::SetUp.task())
+            && self.closing.is_none()
+            && self.ending.is_none();
+        if is_wanted {
+            if !self.history.forget(id) {
+                self.count_launch(id.task.kind, &attempt);
+            }
+            self.add_running(id, attempt);
+        }
+        is_wanted
+    }
+
+    fn count_launch(&mut self, kind: TaskKind, attempt: &Attempt) {
         let launched = ["TOTAL_LAUNCHED_MAPS", "TOTAL_LAUNCHED_REDUCES", "TOTAL_LAUNCHED_STEPS"];
-        self.counters.add(launched[task.kind as usize], 1);
-        if let Some(locality) = locality {
+        self.counters.add(launched[kind as usize], 1);
+        if let Some(locality) = attempt.locality {
             let names = ["DATA_LOCAL_MAPS", "RACK_LOCAL_MAPS", "OTHER_LOCAL_MAPS"];
             self.counters.add(names[locality as usize], 1);
         }
-        if locality == Some(Locality::Node) {
-            self.last_local_launch = now;
+        if attempt.locality == Some(Locality::Node) {
+            self.last_local_launch = self.last_local_launch.max(attempt.started);
         }
-        let number = self.task(task).attempts_made;
-        self.task_mut(task).attempts_made += 1;
+    }
+
+    fn add_running(&mut self, AttemptId { task, number, .. }: AttemptId, attempt: Attempt) {
         let phase = &mut self.phases[task.kind as usize];
         phase.waiting.remove(task.index);
-        let attempt = Attempt {
-            node: node.clone(),
-            started: now,
-            locality,
-            is_backup: phase.attempts_of(task.index).next().is_some(),
-            progress: Progress::default(),
-            log: String::new(),
-        };
-        phase.running.insert((task.index, number), attempt);
-        self.attempt_id(task, number)
+        let is_backup = phase.attempts_of(task.index).next().is_some();
+        phase.running.insert((task.index, number), Attempt { is_backup, ..attempt });
     }
 
     pub fn running_mut(&mut self, id: AttemptId) -> Option<&mut Attempt> {
@@ -245,14 +280,22 @@ impl RunningJob {
         let Some(attempt) = self.take_running(id) else { return };
         self.retire(id, &attempt, Fate::Succeeded, now);
         self.kill_attempts(id.task);
+        let digest = success.product.digest;
+        // The JobTracker that saw a map's output change may have been another.
+        if id.task.kind == TaskKind::Reduce
+            && self.digest_read.replace(digest).is_some_and(|others| others != digest)
+        {
+            (0..self.launch.spec.reducers)
+                .for_each(|index| self.revoke(TaskId { kind: TaskKind::Reduce, index }));
+            self.phases[TaskKind::Reduce as usize].waiting.remove(id.task.index);
+        }
         self.counters.add_all(&success.counters, 1);
         let took = now.since(self.working_since(id.task.kind, &attempt).unwrap_or(attempt.started));
         let phase = &mut self.phases[id.task.kind as usize];
         phase.finished += 1;
         phase.time_spent += took;
-        phase.finished_at = Some(now);
+        phase.finished_at = phase.finished_at.max(Some(now));
 
-        let digest = success.product.digest;
         let is_repeated = self.task(id.task).former_winner.is_some();
         let room =
             if is_repeated { 0 } else { Product::MAX_SKIPPED.saturating_sub(self.skipped.len()) };
@@ -266,7 +309,7 @@ impl RunningJob {
             }
         }
         if id.task.kind == TaskKind::Map {
-            self.map_outputs.push(MapOutput { attempt: id, peer: peer.clone() });
+            self.map_outputs.push(MapOutput { attempt: id, peer: peer.clone(), digest });
         }
         if self.closing.is_some() {
             self.ending = self.closing.take()
@@ -398,7 +441,11 @@ impl RunningJob {
 
     fn end_if_complete(&mut self) {
         // A map that is being run again may yet differ, but then no reducer has seen that version.
-        if self.phase(self.last_kind()).is_finished() {
+        // One that was lost with the last JobTracker is needed for its counters.
+        let is_counted = |map: &TaskState| map.winner.is_some() || map.former_winner.is_some();
+        if self.phase(self.last_kind()).is_finished()
+            && self.phase(TaskKind::Map).tasks.iter().all(is_counted)
+        {
             self.end(JobState::Succeeded, None);
         }
     }

@@ -16,7 +16,7 @@ mod waiting;
 use minihdfs_proto::Interval;
 use scheduler::Scheduler;
 use serde::Deserialize;
-pub use server::JobTracker;
+pub use server::{Host, JobTracker};
 
 /// The `[jobtracker]` table of the configuration file.
 #[derive(Clone, Debug, Deserialize)]

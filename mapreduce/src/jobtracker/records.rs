@@ -1,5 +1,5 @@
-//! The JobTracker's own files, which no user can read or write: one for each running job, to start it
-//! again after a restart, and one for each finished job.
+//! The JobTracker's own files, which no user can read or write: one for each running job, to take it
+//! up in a later term, and one for each finished job.
 
 use minihdfs_client::{Client, CreateOptions, Error, FileStatus, Result};
 use minihdfs_proto::security::Identity;
@@ -21,6 +21,8 @@ pub trait Record: Serialize + DeserializeOwned {
 pub struct Running {
     pub submitter: Identity,
     pub submitted: Timestamp,
+    /// The term of the JobTracker that took it.
+    pub term: u64,
     pub submit: Submit,
     /// By this the output shows whether it is this job's.
     pub output_identity: u64,

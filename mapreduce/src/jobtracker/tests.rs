@@ -25,6 +25,7 @@ struct Node {
     /// Each attempt with the time at which it can end, and the digests that a reducer has fetched.
     running: BTreeMap<AttemptId, (Tick, BTreeMap<u32, u64>)>,
     outputs: BTreeMap<AttemptId, u64>,
+    successes: BTreeMap<AttemptId, Success>,
     unreported: Vec<(AttemptId, AttemptEvent)>,
     /// How many times as long as usual its tasks take.
     slowness: u64,
@@ -38,6 +39,9 @@ struct Simulation {
     nodes: BTreeMap<Name, Node>,
     has_faults: bool,
     slots: u32,
+    term: u64,
+    /// What a new JobTracker finds: each job with its splits and the term that took it.
+    records: BTreeMap<JobId, (JobLaunch, Vec<Vec<Split>>, u64)>,
     /// Of the jobs that are submitted from now on.
     properties: minihdfs_client::Properties,
     /// What each reducer that succeeded had read.
@@ -60,6 +64,8 @@ impl Simulation {
                 .collect(),
             has_faults,
             slots: 1,
+            term: 0,
+            records: BTreeMap::new(),
             properties: Default::default(),
             read_by: BTreeMap::new(),
             ended: BTreeMap::new(),
@@ -77,7 +83,6 @@ impl Simulation {
             .iter()
             .filter(|_| self.has_faults)
             .for_each(|property| properties.set(property.0[0], 20));
-        let tuning = Tuning::from(&properties).unwrap();
         let (name_, job_type, output) = Default::default();
         let spec = JobSpec {
             name: name_,
@@ -100,15 +105,25 @@ impl Simulation {
             split.hosts = vec![name(map as usize % self.nodes.len())];
             vec![split]
         };
-        let launch = JobLaunch { id, spec: Arc::new(spec), credentials, run: 0 };
-        self.scheduler.submit(RunningJob::new(
-            launch,
-            tuning,
-            (0..maps).map(split).collect(),
-            Timestamp(0),
-            self.now,
-        ));
+        let launch = JobLaunch { id, spec: Arc::new(spec), credentials };
+        self.records.insert(id, (launch, (0..maps).map(split).collect(), self.term));
+        self.scheduler.submit(self.load(id));
         id
+    }
+
+    fn load(&self, id: JobId) -> RunningJob {
+        let (launch, maps, _) = self.records[&id].clone();
+        let tuning = Tuning::from(&launch.spec.properties).unwrap();
+        RunningJob::new(launch, tuning, maps, Timestamp(0), self.now)
+    }
+
+    fn fail_over(&mut self) {
+        self.term += 1;
+        self.scheduler = Scheduler::new(Settings::default(), self.now);
+        for (&id, (.., term)) in &self.records {
+            let grace = Settings::default().silent_after.0;
+            self.scheduler.submit(self.load(id).resumed(self.term - term, Duration::ZERO, grace));
+        }
     }
 
     fn step(&mut self) {
@@ -118,7 +133,9 @@ impl Simulation {
             let mut node = self.nodes.remove(&name).unwrap();
             if self.has_faults && self.rng.random_bool(0.0003) {
                 node.down_until = self.now + Duration::from_secs(self.rng.random_range(1..20));
-                node.session = node.session.filter(|_| self.rng.random_bool(0.5));
+                if self.rng.random_bool(0.5) {
+                    node = Node { down_until: node.down_until, slowness: 1, ..Node::default() };
+                }
             }
             if node.down_until <= self.now && self.run_node(&name, &mut node).is_err() {
                 node.session = None;
@@ -129,6 +146,7 @@ impl Simulation {
         for ending in self.scheduler.take_news().endings {
             let winners =
                 ending.winners.into_iter().flatten().map(|(attempt, _)| attempt).collect();
+            self.records.remove(&ending.job);
             let status = self.scheduler.finish(ending.job, None).unwrap().status;
             assert!(
                 self.ended.insert(ending.job, (status, winners)).is_none(),
@@ -140,17 +158,12 @@ impl Simulation {
     fn run_node(&mut self, name: &Name, node: &mut Node) -> minihdfs_proto::Result<()> {
         let Some(session) = node.session else {
             let session = Session(self.rng.random());
-            *node = Node {
-                session: Some(session),
-                slowness: node.slowness,
-                fails_all: node.fails_all,
-                ..Node::default()
-            };
+            (node.session, node.received) = (Some(session), 0);
             let peer = Peer {
                 name: ServerName::DataNode(name.clone()),
                 address: ([127, 0, 0, 1], 1).into(),
             };
-            let about = RegisterTracker {
+            let about = TrackerInfo {
                 peer,
                 rack: "rack".into(),
                 slots: [self.slots; 2],
@@ -159,7 +172,17 @@ impl Simulation {
                 confines_tasks: true,
                 platform: platform(),
             };
-            self.scheduler.register(name, about, session);
+            let running = node.running.keys().map(|&attempt| (attempt, None));
+            let succeeded = node.successes.iter().map(|(&attempt, success)| {
+                (attempt, Some((Duration::from_secs(1), success.clone())))
+            });
+            let age = Duration::from_secs(1);
+            let attempts: Vec<_> = succeeded
+                .chain(running)
+                .map(|(attempt, success)| HeldAttempt { attempt, age, success })
+                .collect();
+            let jobs = attempts.iter().map(|held| held.attempt.job).collect();
+            self.scheduler.register(name, RegisterTracker { about, jobs, attempts }, session);
             return Ok(());
         };
         for order in
@@ -177,7 +200,10 @@ impl Simulation {
                     );
                 }
                 TrackerOrder::Kill(attempt) => drop(node.running.remove(&attempt)),
-                TrackerOrder::Close(job) => node.running.retain(|attempt, _| attempt.job != job),
+                TrackerOrder::Close(job) => {
+                    node.running.retain(|attempt, _| attempt.job != job);
+                    node.successes.retain(|attempt, _| attempt.job != job);
+                }
             }
         }
         for (attempt, (due, mut read)) in std::mem::take(&mut node.running) {
@@ -228,7 +254,10 @@ impl Simulation {
 
     fn end_attempt(&mut self, attempt: AttemptId, node: &mut Node, read: BTreeMap<u32, u64>) {
         // A few maps give other records each time.
-        let digest = if attempt.task.index.is_multiple_of(50) { attempt.number.into() } else { 0 };
+        let digest = match attempt.task.kind {
+            TaskKind::Map if attempt.task.index.is_multiple_of(50) => attempt.number.into(),
+            _ => xxhash_rust::xxh3::xxh3_64(format!("{read:?}").as_bytes()),
+        };
         let mut counters = Counters::default();
         counters.add(&format!("{:?}", attempt.task.kind), 1);
         let fails = node.fails_all || self.has_faults && self.rng.random_bool(0.03);
@@ -237,6 +266,7 @@ impl Simulation {
         } else {
             Ok(Success { product: Product { digest, ..Product::default() }, counters })
         };
+        node.successes.extend(outcome.clone().ok().map(|success| (attempt, success)));
         node.outputs.insert(attempt, digest);
         self.read_by.insert(attempt, read);
         let events =
@@ -248,6 +278,9 @@ impl Simulation {
         while !self.ended.contains_key(&job) {
             assert!(self.now < Tick(3_600_000), "{job} does not end");
             self.step();
+            if self.has_faults && self.rng.random_bool(0.05) {
+                self.fail_over();
+            }
         }
         self.ended[&job].0.clone()
     }
@@ -276,10 +309,8 @@ fn on_a_thousand_failing_nodes_each_task_is_committed_once() {
             [status.counters.get("Map"), status.counters.get("Reduce")],
             [maps, reducers].map(i64::from)
         );
-        assert!(
-            maps == 0 || status.counters.get("TOTAL_LAUNCHED_MAPS") > maps.into(),
-            "nothing went wrong"
-        );
+        let attempts = simulation.read_by.keys().filter(|attempt| attempt.job == job).count();
+        assert!(maps == 0 || attempts > (maps + reducers) as usize, "nothing went wrong");
         let (map_winners, winners) = simulation.ended[&job].1.split_at(maps as usize);
         assert!(map_winners.iter().map(|attempt| attempt.task.index).eq(0..maps));
         assert!(winners.iter().map(|attempt| attempt.task.index).eq(0..reducers));
@@ -290,6 +321,24 @@ fn on_a_thousand_failing_nodes_each_task_is_committed_once() {
             "reducers saw different maps"
         );
     }
+    assert!(simulation.term > 0, "there was no failover");
+}
+
+#[test]
+fn a_new_jobtracker_runs_no_task_again() {
+    let mut simulation = Simulation::new(1, 3, false);
+    let job = simulation.submit(1, "ann", 30, 5, 2000);
+    for step in 1.. {
+        simulation.step();
+        if simulation.ended.contains_key(&job) {
+            break;
+        } else if step % 13 == 0 {
+            simulation.fail_over();
+        }
+    }
+    assert!(simulation.term > 3);
+    assert_eq!(simulation.read_by.len(), 35);
+    assert_eq!(simulation.ended[&job].0.counters.get("Map"), 30);
 }
 
 #[test]

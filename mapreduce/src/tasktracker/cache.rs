@@ -2,13 +2,12 @@
 //! used first, when the cache is over its size.
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, ensure};
-use minihdfs_client::Client;
+use minihdfs_client::{Client, Member};
 use minihdfs_proto::Name;
 use minihdfs_proto::security::Credentials;
 use parking_lot::Mutex;
@@ -61,7 +60,7 @@ impl Cache {
     pub async fn get(
         &self,
         resource: &Resource,
-        namenodes: &[SocketAddr],
+        namenodes: &[Member],
         credentials: &Credentials,
     ) -> Result<Cached> {
         let cell = {
@@ -85,7 +84,7 @@ impl Cache {
     async fn fetch(
         &self,
         resource: Resource,
-        namenodes: &[SocketAddr],
+        namenodes: &[Member],
         credentials: &Credentials,
     ) -> Result<Installed> {
         let folder = self

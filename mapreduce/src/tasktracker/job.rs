@@ -1,8 +1,10 @@
 //! What one job has on this node: scratch folders, its program, and processes.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
@@ -13,7 +15,9 @@ use super::cache::Cached;
 use super::process::TaskProcess;
 use crate::Result;
 use crate::properties::Tuning;
-use crate::protocol::{Assignment, AttemptEvent, AttemptId, JobLaunch, Program, SideFile, Success};
+use crate::protocol::{
+    Assignment, AttemptEvent, AttemptId, HeldAttempt, JobLaunch, Program, SideFile, Success,
+};
 use crate::worker::{Briefing, Startup};
 
 pub type Events = mpsc::UnboundedSender<(AttemptId, AttemptEvent)>;
@@ -26,6 +30,13 @@ pub struct LocalJob {
     site: OnceCell<JobSite>,
     /// For maps and for reducers, which keep different things in memory.
     idle: [Mutex<Vec<TaskProcess>>; 2],
+    /// The attempts that are running or have succeeded, for a JobTracker that does not know them.
+    ledger: Mutex<BTreeMap<AttemptId, Entry>>,
+}
+
+struct Entry {
+    started: Instant,
+    success: Option<(Duration, Success)>,
 }
 
 struct JobSite {
@@ -42,6 +53,7 @@ impl LocalJob {
             tracker: tracker.clone(),
             site: OnceCell::new(),
             idle: Default::default(),
+            ledger: Mutex::default(),
         })
     }
 
@@ -50,11 +62,39 @@ impl LocalJob {
         self.site.get().map(|site| site.folders.clone()).unwrap_or_default()
     }
 
-    pub async fn run(self: Arc<Self>, assignment: Assignment, events: Events) {
-        let attempt = assignment.attempt;
-        let tell = |event| drop(events.send((attempt, event)));
-        let outcome = self.try_run(assignment, tell).await;
-        tell(AttemptEvent::Ended(outcome.map_err(|error| format!("{error:#}"))));
+    pub fn attempts(&self) -> Vec<HeldAttempt> {
+        let held = |(&attempt, Entry { started, success }): (&AttemptId, &Entry)| HeldAttempt {
+            attempt,
+            age: started.elapsed(),
+            success: success.clone(),
+        };
+        self.ledger.lock().iter().map(held).collect()
+    }
+
+    pub fn forget(&self, attempt: AttemptId) {
+        self.ledger.lock().remove(&attempt);
+    }
+
+    /// The attempt is in the ledger from this call on, though it runs only when awaited.
+    pub fn run(
+        self: Arc<Self>,
+        assignment: Assignment,
+        events: Events,
+    ) -> impl Future<Output = ()> {
+        let (attempt, started) = (assignment.attempt, Instant::now());
+        self.ledger.lock().insert(attempt, Entry { started, success: None });
+        async move {
+            let tell = |event| drop(events.send((attempt, event)));
+            let outcome = self.try_run(assignment, tell).await;
+            match &outcome {
+                Ok(success) => {
+                    let success = Some((started.elapsed(), success.clone()));
+                    self.ledger.lock().insert(attempt, Entry { started, success });
+                }
+                Err(_) => self.forget(attempt),
+            }
+            tell(AttemptEvent::Ended(outcome.map_err(|error| format!("{error:#}"))));
+        }
     }
 
     async fn try_run(
@@ -94,7 +134,7 @@ impl LocalJob {
         };
         let briefing = Briefing {
             launch: self.launch.clone(),
-            namenodes: namenodes.addresses().to_vec(),
+            namenodes: namenodes.known(),
             node: node.name.clone(),
             scratch: self.scratch(),
             side_files: site
@@ -118,8 +158,7 @@ impl LocalJob {
             }
         }
         ensure!(!site.folders.is_empty(), "no disk has room for scratch files: {last_error:?}");
-        let (namenodes, credentials) =
-            (self.tracker.namenodes.addresses(), &self.launch.credentials);
+        let (namenodes, credentials) = (&self.tracker.namenodes.known(), &self.launch.credentials);
         let fetch = |resource| self.tracker.cache.get(resource, namenodes, credentials);
         if let Program::Stored { executable, .. } = &self.launch.spec.program {
             site.program = Some(fetch(executable).await.context("cannot fetch the job's program")?);

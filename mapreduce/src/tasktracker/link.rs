@@ -6,26 +6,47 @@ use std::sync::Arc;
 
 use minihdfs_proto::heartbeat::HEARTBEAT;
 use minihdfs_proto::rpc::Call;
-use minihdfs_proto::{Error, Result, Session};
+use minihdfs_proto::{Error, Remedy, Result, Session};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::sleep;
 
 use super::TaskTracker;
 use super::job::{Events, LocalJob};
-use crate::protocol::{AttemptEvent, AttemptId, PollOrders, ReportAttempts, TrackerOrder};
+use crate::protocol::{
+    AttemptEvent, AttemptId, PollOrders, RegisterTracker, ReportAttempts, TrackerOrder,
+};
 
 const EVENTS_PER_REPORT: usize = 64;
 
+/// Dropping an attempt's future kills its process.
+struct Attempts {
+    running: JoinSet<()>,
+    handles: HashMap<AttemptId, AbortHandle>,
+    events: Events,
+}
+
 impl TaskTracker {
-    /// Runs tasks for ever. When a session ends, so does all that was running in it.
+    /// Runs tasks for ever. They outlast a session, and the next one decides what becomes of them.
     pub async fn run(self: Arc<Self>) {
+        let (events, mut to_report) = mpsc::unbounded_channel();
+        let mut attempts = Attempts { running: JoinSet::new(), handles: HashMap::new(), events };
         loop {
-            if let Ok(session) = self.insist(&self.description()).await {
-                let (events, to_report) = mpsc::unbounded_channel();
-                let _ =
-                    tokio::try_join!(self.obey(session, events), self.report(session, to_report));
+            if let Ok(session) = self.insist(&self.registration()).await {
+                let _ = tokio::try_join!(
+                    self.obey(session, &mut attempts),
+                    self.report(session, &mut to_report)
+                );
             }
-            self.jobs.lock().clear();
+        }
+    }
+
+    fn registration(&self) -> RegisterTracker {
+        let jobs = self.jobs.lock();
+        RegisterTracker {
+            about: self.description(),
+            jobs: jobs.keys().copied().collect(),
+            attempts: jobs.values().flat_map(|job| job.attempts()).collect(),
         }
     }
 
@@ -34,53 +55,57 @@ impl TaskTracker {
         loop {
             match self.namenodes.call_once(call).await {
                 result @ (Ok(_) | Err(Error::Unregistered)) => return result,
-                Err(Error::Unreachable { .. }) => tokio::time::sleep(HEARTBEAT / 20).await,
-                Err(_) => tokio::time::sleep(HEARTBEAT).await,
+                Err(error) if error.remedy() == Remedy::Retry => sleep(HEARTBEAT / 50).await,
+                Err(_) => sleep(HEARTBEAT).await,
             }
         }
     }
 
-    async fn obey(self: &Arc<Self>, session: Session, events: Events) -> Result<Infallible> {
+    async fn obey(
+        self: &Arc<Self>,
+        session: Session,
+        attempts: &mut Attempts,
+    ) -> Result<Infallible> {
         let mut received = 0;
-        // Dropping an attempt's future kills its process.
-        let mut attempts = JoinSet::new();
-        let mut handles: HashMap<AttemptId, AbortHandle> = HashMap::new();
         loop {
             for order in self.insist(&PollOrders { session, received }).await? {
                 received += 1;
-                match order {
-                    TrackerOrder::Open(launch) => {
-                        drop(self.jobs.lock().insert(launch.id, LocalJob::new(self, launch)))
-                    }
-                    TrackerOrder::Run(assignment) => {
-                        if let Some(job) = self.jobs.lock().get(&assignment.attempt.job) {
-                            handles.insert(
-                                assignment.attempt,
-                                attempts.spawn(job.clone().run(assignment, events.clone())),
-                            );
-                        }
-                    }
-                    TrackerOrder::Kill(attempt) => {
-                        handles.get(&attempt).into_iter().for_each(AbortHandle::abort)
-                    }
-                    TrackerOrder::Close(job) => {
-                        handles
-                            .iter()
-                            .filter(|(attempt, _)| attempt.job == job)
-                            .for_each(|(_, handle)| handle.abort());
-                        self.jobs.lock().remove(&job);
-                    }
+                self.carry_out(order, attempts);
+            }
+            attempts.handles.retain(|_, handle| !handle.is_finished());
+            while attempts.running.try_join_next().is_some() {}
+        }
+    }
+
+    fn carry_out(self: &Arc<Self>, order: TrackerOrder, attempts: &mut Attempts) {
+        let (mut jobs, Attempts { running, handles, events }) = (self.jobs.lock(), attempts);
+        match order {
+            TrackerOrder::Open(launch) => drop(jobs.insert(launch.id, LocalJob::new(self, launch))),
+            TrackerOrder::Run(assignment) => {
+                if let Some(job) = jobs.get(&assignment.attempt.job) {
+                    let attempt = assignment.attempt;
+                    handles.insert(
+                        attempt,
+                        running.spawn(job.clone().run(assignment, events.clone())),
+                    );
                 }
             }
-            handles.retain(|_, handle| !handle.is_finished());
-            while attempts.try_join_next().is_some() {}
+            TrackerOrder::Kill(attempt) => {
+                handles.get(&attempt).into_iter().for_each(AbortHandle::abort);
+                jobs.get(&attempt.job).into_iter().for_each(|job| job.forget(attempt));
+            }
+            TrackerOrder::Close(job) => {
+                let its = handles.iter().filter(|(attempt, _)| attempt.job == job);
+                its.for_each(|(_, handle)| handle.abort());
+                jobs.remove(&job);
+            }
         }
     }
 
     async fn report(
         &self,
         session: Session,
-        mut to_report: mpsc::UnboundedReceiver<(AttemptId, AttemptEvent)>,
+        to_report: &mut mpsc::UnboundedReceiver<(AttemptId, AttemptEvent)>,
     ) -> Result<Infallible> {
         loop {
             let mut events = Vec::new();

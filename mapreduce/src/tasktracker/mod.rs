@@ -25,7 +25,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 pub(crate) use shuffle::open_output;
 
-use crate::protocol::{JobId, RegisterTracker, platform};
+use crate::protocol::{JobId, TrackerInfo, platform};
 
 /// What a task may use by default, and so the least that a slot stands for.
 const SLOT_BYTES: u64 = 1 << 30;
@@ -96,7 +96,7 @@ impl TaskTracker {
         }
     }
 
-    fn description(&self) -> RegisterTracker {
+    fn description(&self) -> TrackerInfo {
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
         let machine_memory = minihdfs_proto::sys::total_memory().unwrap_or(2 * cores * SLOT_BYTES);
         let nodes = u64::from(self.site.nodes_on_machine.max(1));
@@ -104,7 +104,7 @@ impl TaskTracker {
         let map_slots = self.settings.map_slots.map_or(usual, u32::from);
         let slots = [map_slots, self.settings.reduce_slots.map_or(map_slots, u32::from)];
         let all_slots = nodes * slots.map(u64::from).iter().sum::<u64>();
-        RegisterTracker {
+        TrackerInfo {
             peer: self.peer(),
             rack: self.site.rack.clone(),
             slots,

@@ -6,10 +6,11 @@ use minihdfs_client::Client;
 use minihdfs_proto::Name;
 use minihdfs_proto::rpc::{Peer, ServerName};
 use parking_lot::Mutex;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::Result;
 use crate::engine::Gatherer;
-use crate::protocol::{AttemptId, AwaitMapOutputs, FetchOutputs, ReportLostOutputs};
+use crate::protocol::{AttemptId, AwaitMapOutputs, Bookmark, FetchOutputs, ReportLostOutputs};
 use crate::tasktracker::open_output;
 
 /// The maps of a batch that could not be fetched, and why.
@@ -19,12 +20,13 @@ pub fn all(client: &Client, node: &Name, gatherer: &Gatherer) -> Result<()> {
     let (task, namenodes) = (gatherer.task(), client.namenodes());
     let runtime = namenodes.endpoint().runtime();
     let needed = Mutex::new((0..task.spec.maps).collect::<BTreeSet<_>>());
-    let mut from = 0;
+    let mut from = Bookmark::default();
     while !needed.lock().is_empty() {
         task.advance((1.0 - needed.lock().len() as f64 / f64::from(task.spec.maps)) / 3.0);
         let outputs;
         (outputs, from) =
             runtime.block_on(namenodes.call(&AwaitMapOutputs { job: task.attempt.job, from }))?;
+        let digests: HashMap<_, _> = outputs.iter().map(|it| (it.attempt, it.digest)).collect();
         let mut batches: HashMap<Peer, Vec<AttemptId>> = HashMap::new();
         for output in
             outputs.into_iter().filter(|output| needed.lock().contains(&output.attempt.task.index))
@@ -45,7 +47,11 @@ pub fn all(client: &Client, node: &Name, gatherer: &Gatherer) -> Result<()> {
                 let fetched = maps
                     .iter()
                     .filter(|map| lost.as_ref().is_none_or(|(lost, _)| !lost.contains(map)));
-                fetched.for_each(|map| _ = needed.lock().remove(&map.task.index));
+                for map in fetched {
+                    needed.lock().remove(&map.task.index);
+                    let digest = digests[map].to_le_bytes();
+                    task.product.lock().digest ^= xxh3_64_with_seed(&digest, map.task.index.into());
+                }
                 if let Some((maps, cause)) = lost {
                     let report = ReportLostOutputs {
                         reducer: task.attempt,

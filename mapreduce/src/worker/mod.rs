@@ -8,7 +8,6 @@ pub mod frames;
 use std::any::Any;
 use std::fs::File;
 use std::io::Write;
-use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -16,7 +15,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use minihdfs_client::Client;
+use minihdfs_client::{Client, Member};
 use minihdfs_proto::Name;
 use minihdfs_proto::rpc::spawn_runtime;
 use parking_lot::Mutex;
@@ -52,7 +51,7 @@ pub struct Startup {
 #[derive(Serialize, Deserialize)]
 pub struct Briefing {
     pub launch: Arc<JobLaunch>,
-    pub namenodes: Vec<SocketAddr>,
+    pub namenodes: Vec<Member>,
     pub node: Name,
     pub scratch: Vec<PathBuf>,
     pub side_files: Vec<(String, PathBuf)>,
@@ -128,7 +127,6 @@ fn run<J: Job>(
 /// What all of a job's tasks in one process have in common.
 pub(crate) struct Workplace {
     pub spec: Arc<JobSpec>,
-    pub run: u32,
     pub storage: Arc<dyn Storage>,
     pub scratch: Vec<PathBuf>,
     pub side_files: Vec<(String, PathBuf)>,
@@ -142,7 +140,7 @@ impl Workplace {
             spec: self.spec.clone(),
             tuning: Tuning::from(&self.spec.properties)?,
             storage: self.storage.clone(),
-            output_prefix: Staging::of(&self.spec, &*self.storage).prefix(self.run, attempt),
+            output_prefix: Staging::of(&self.spec, &*self.storage).prefix(attempt),
             scratch: self.scratch.clone(),
             side_files: self.side_files.clone(),
             folder: Mutex::default(),
@@ -193,7 +191,7 @@ impl Jobs {
         // What the job's code starts must not read the tracker's messages.
         rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
         let briefing: Briefing = frames::read(&mut socket)?;
-        let JobLaunch { spec, credentials, run, .. } = &*briefing.launch;
+        let JobLaunch { spec, credentials, .. } = &*briefing.launch;
         let engine = self.0.iter().find(|engine| engine.job_type == spec.job_type);
         let engine = engine.with_context(|| {
             format!("the program has not registered {} with `Jobs::with`", spec.job_type)
@@ -209,7 +207,6 @@ impl Jobs {
         let storage = Arc::new(ClusterStorage::new(client.clone()));
         let workplace = Workplace {
             spec: spec.clone(),
-            run: *run,
             storage,
             scratch: briefing.scratch.clone(),
             side_files: briefing.side_files.clone(),

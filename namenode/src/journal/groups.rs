@@ -2,7 +2,7 @@
 //!
 //! Entries that were committed together form a *group*. Its bytes are cut into pieces under the keys
 //! `(index of the first entry + 1, piece)`, since a few large values cost sled far less than many
-//! small ones. Keys that start with 0 hold the format version, the vote and the purge mark.
+//! small ones. Keys that start with 0 hold the format version, the vote, the purge mark and the member's id.
 
 use std::io;
 use std::ops::Range;
@@ -15,12 +15,13 @@ use serde::de::DeserializeOwned;
 
 use super::mark::Mark;
 use super::store::{Batch, Key, MAX_VALUE_BYTES, Store, damaged};
-use super::{LogEntry, LogId, Vote};
+use super::{LogEntry, LogId, MemberId, Vote};
 
 const FORMAT_VERSION: u32 = 1;
 const FORMAT: Key = (0, 0);
 const VOTE: Key = (0, 1);
 const PURGED: Key = (0, 2);
+const MEMBER: Key = (0, 3);
 /// How many values one commit removes, so that a long purge does not hold up appends.
 const PURGE_STEP: usize = 1000;
 
@@ -36,9 +37,10 @@ fn first_key(index: u64) -> Key {
 
 impl Groups {
     /// Makes an empty log, which goes on after `purged` if a checkpoint stands for what came before.
-    pub fn create(path: &Path, purged: Option<LogId>) -> io::Result<()> {
+    pub fn create(path: &Path, member: MemberId, purged: Option<LogId>) -> io::Result<()> {
         let mut batch = Batch::default();
         batch.put(FORMAT, &codec::encode(&FORMAT_VERSION));
+        batch.put(MEMBER, &codec::encode(&member));
         if let Some(purged) = purged {
             batch.put(PURGED, &codec::encode(&purged));
             batch.put(
@@ -71,6 +73,10 @@ impl Groups {
         let mut batch = Batch::default();
         batch.put(key, &codec::encode(value));
         self.store.commit(batch)
+    }
+
+    pub fn member(&self) -> io::Result<MemberId> {
+        self.get(MEMBER)?.ok_or_else(|| damaged("it does not say whose it is"))
     }
 
     pub fn vote(&self) -> io::Result<Option<Vote>> {

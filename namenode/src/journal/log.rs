@@ -221,7 +221,9 @@ impl RaftLogStorage<Types> for Log {
     }
 
     async fn purge(&mut self, last: LogId) -> io::Result<()> {
-        self.write(move |groups| groups.mark_purged(&last)).await?;
+        // Not waited for: Raft would stand still meanwhile, and on a busy disk be taken for dead.
+        let step = Box::new(move |groups: &Groups| groups.mark_purged(&last));
+        self.writer.send(Write::Other(step, oneshot::channel().0)).map_err(stopped)?;
         let mut recent = self.recent.lock();
         recent.purged = Some(last);
         recent.entries.retain(|entry| entry.log_id.index > last.index);

@@ -1,32 +1,58 @@
 //! Making changes durable: a Raft group whose log lies in sled, and checkpoints that let it be cut.
 
-mod alone;
 mod applier;
 mod checkpoint;
 mod groups;
 mod log;
 mod mark;
+mod members;
+mod network;
+mod restore;
 mod store;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use applier::Applier;
 use groups::Groups;
 use log::Log;
-use minihdfs_proto::durable::{self, FolderLock};
-use minihdfs_proto::{Error, Result, Tick, Timestamp};
-use openraft::{BasicNode, Config, Raft, ReadPolicy, ServerState, SnapshotPolicy};
+use minihdfs_proto::group::Member;
+use minihdfs_proto::{Error, Result, Tick};
+use network::Network;
+use openraft::{Config, Raft, RaftMetrics, ReadPolicy, ServerState, SnapshotPolicy};
 use parking_lot::Mutex;
+pub use restore::{Restored, restore};
+use serde::{Deserialize, Serialize};
 
 use crate::state::{Entry, Image, Outcome};
-use crate::{NameNode, Settings};
+use crate::{NameNode, Seat, Settings};
 
-openraft::declare_raft_types!(pub Types: D = Entry, R = Outcome);
+openraft::declare_raft_types!(pub Types: D = Entry, R = Outcome, NodeId = MemberId, Node = Member);
+
+/// Drawn when a journal is made. So a NameNode that has lost its journal is a stranger to the group,
+/// and cannot go back on a vote or an acknowledgement.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct MemberId(u64);
+
+impl std::fmt::Display for MemberId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+// Raft's tests of a store make ids from numbers.
+impl From<u64> for MemberId {
+    fn from(number: u64) -> Self {
+        Self(number)
+    }
+}
 
 type LogEntry = openraft::alias::EntryOf<Types>;
 type LogId = openraft::alias::LogIdOf<Types>;
@@ -35,71 +61,75 @@ type Vote = openraft::alias::VoteOf<Types>;
 
 const LOG: &str = "journal";
 const CHECKPOINT: &str = "checkpoint";
-const MEMBER_ID: u64 = 1;
 
 pub struct Journal {
     raft: Raft<Types, Applier>,
+    network: Network,
     folder: PathBuf,
 }
 
 impl Journal {
-    /// Starts from what `folder` holds, or from nothing. The log is replayed in the background.
+    /// Starts from what the seat's folder holds. With nothing there, it founds a cluster if it knows
+    /// of no other NameNode, and otherwise waits to be sent theirs.
     pub async fn open(
-        folder: &Path,
+        seat: &Seat,
         settings: Settings,
         now: Tick,
     ) -> Result<(Self, Arc<Mutex<NameNode>>)> {
-        let (log_path, checkpoint_path) = (folder.join(LOG), folder.join(CHECKPOINT));
-        let (meta, image) = match checkpoint_path.exists() {
-            true => checkpoint::read(&checkpoint_path).map(|(meta, image)| (Some(meta), image))?,
-            false => (None, Image::default()),
-        };
-        let checkpointed = meta.as_ref().and_then(|meta| meta.last_log_id);
-        if !log_path.exists() {
-            Groups::create(&log_path, checkpointed).map_err(Error::disk(&log_path))?;
+        let Seat { folder, me, known, endpoint } = seat;
+        let is_alone =
+            known.iter().all(|other| other.name == me.name || other.address == me.address);
+        if !folder.join(LOG).exists() {
+            match read_checkpoint(folder)? {
+                (Some(meta), image) if is_alone && meta.last_membership.nodes().count() == 1 => {
+                    restore::found_on(folder, me, meta, image)?
+                }
+                (meta, _) => {
+                    let (id, last) = (MemberId(rand::random()), meta.and_then(|it| it.last_log_id));
+                    Groups::create(&folder.join(LOG), id, last).map_err(failure(folder))?
+                }
+            }
         }
-        let groups = Groups::open(&log_path).map_err(Error::disk(&log_path))?;
-        if groups.purged().map_err(Error::disk(&log_path))? > checkpointed {
-            return Err(Error::disk(&checkpoint_path)(store::damaged(
-                "it is missing, or older than the journal needs",
-            )));
-        }
-        let log = Log::new(groups).map_err(Error::disk(&log_path))?;
+        let (meta, image) = read_checkpoint(folder)?;
+        let groups = open_log(folder, meta.as_ref().and_then(|meta| meta.last_log_id))?;
+        let id = groups.member().map_err(failure(folder))?;
+        let log = Log::new(groups).map_err(failure(folder))?;
 
         let namenode = Arc::new(Mutex::new(NameNode::new(image, settings, rand::random(), now)));
-        let applier = Applier::new(namenode.clone(), checkpoint_path, meta);
-        let config = Config {
-            snapshot_policy: SnapshotPolicy::Never,
-            max_in_snapshot_log_to_keep: 1000,
-            heartbeat_interval: 150,
-            election_timeout_min: 600,
-            election_timeout_max: 900,
-            ..Config::default()
-        };
-        let raft = Raft::new(MEMBER_ID, Arc::new(config), alone::Alone, log, applier)
-            .await
-            .map_err(failure(folder))?;
-        if raft.is_initialized().await.map_err(failure(folder))? {
+        let applier = Applier::new(namenode.clone(), folder.join(CHECKPOINT), meta);
+        let network = Network::new(endpoint.clone(), known.clone());
+        let raft = Raft::new(id, Arc::new(config()), network.clone(), log, applier).await;
+        let raft = raft.map_err(failure(folder))?;
+        if !raft.is_initialized().await.map_err(failure(folder))? {
+            if is_alone {
+                raft.initialize(BTreeMap::from([(id, me.clone())]))
+                    .await
+                    .map_err(failure(folder))?;
+            }
+        } else if raft.voter_ids().eq([id]) {
             raft.trigger().elect(false).await.map_err(failure(folder))?;
-        } else {
-            raft.initialize(BTreeMap::from([(MEMBER_ID, BasicNode::default())]))
-                .await
-                .map_err(failure(folder))?;
         }
-        Ok((Self { raft, folder: folder.to_owned() }, namenode))
+        Ok((Self { raft, network, folder: folder.to_owned() }, namenode))
     }
 
-    /// Waits until this member leads and has applied all earlier entries. Returns its term.
-    pub async fn await_leadership(&self) -> Result<u64> {
-        loop {
-            let wait = self.raft.wait(None);
-            let metrics = wait
-                .state(ServerState::Leader, "leadership")
-                .await
-                .map_err(failure(&self.folder))?;
-            if self.confirm_leadership().await.is_ok() {
-                return Ok(metrics.current_term);
-            }
+    /// Waits until this member is elected, and returns Raft's term.
+    pub async fn await_election(&self) -> u64 {
+        self.await_metrics(|now| now.state == ServerState::Leader).await.current_term
+    }
+
+    pub async fn await_deposition(&self, election: u64) {
+        self.await_metrics(|now| now.state != ServerState::Leader || now.current_term != election)
+            .await;
+    }
+
+    /// Never returns if the journal has failed, which [`failure`](Self::failure) reports.
+    async fn await_metrics(
+        &self,
+        holds: impl Fn(&RaftMetrics<Types>) -> bool + Send,
+    ) -> RaftMetrics<Types> {
+        match self.raft.wait(None).metrics(holds, "a change of state").await {
+            Ok(metrics) => metrics,
+            Err(_) => std::future::pending().await,
         }
     }
 
@@ -117,20 +147,15 @@ impl Journal {
         self.raft.client_write(entry).await.map_err(|_| Error::NotLeader)?.data
     }
 
-    /// Returns once a checkpoint holds all that has been applied.
+    /// Returns once a checkpoint holds all that is known to be committed.
     pub async fn checkpoint(&self) -> Result<()> {
-        let applied = self
-            .raft
-            .ensure_linearizable(ReadPolicy::ReadIndex)
-            .await
-            .map_err(|_| Error::NotLeader)?;
-        let is_covered = |metrics: &openraft::RaftMetrics<Types>| {
-            metrics.snapshot.is_some_and(|last| last.index >= applied.index())
-        };
+        let applied = self.raft.with_raft_state(|state| state.local_committed().copied()).await;
+        let applied = applied.map_err(failure(&self.folder))?;
+        let is_covered = |metrics: &RaftMetrics<Types>| metrics.snapshot >= applied;
         loop {
             // A trigger is ignored while an earlier checkpoint is being written.
             self.raft.trigger().snapshot().await.map_err(failure(&self.folder))?;
-            let wait = self.raft.wait(Some(std::time::Duration::from_secs(1)));
+            let wait = self.raft.wait(Some(Duration::from_secs(1)));
             if wait.metrics(is_covered, "checkpoint").await.is_ok() {
                 return Ok(());
             }
@@ -145,7 +170,10 @@ impl Journal {
     /// Waits for the error that ends the journal.
     pub async fn failure(&self) -> Error {
         let wait = self.raft.wait(None);
-        let _ = wait.metrics(|metrics| metrics.running_state.is_err(), "failure").await;
+        tokio::select! {
+            _ = wait.metrics(|metrics| metrics.running_state.is_err(), "failure") => {}
+            expulsion = self.network.expulsion() => return expulsion,
+        }
         match self.raft.is_initialized().await {
             Err(fatal) => failure(&self.folder)(fatal),
             Ok(_) => failure(&self.folder)("the journal has stopped"),
@@ -157,17 +185,33 @@ fn failure<E: ToString>(folder: &Path) -> impl Fn(E) -> Error {
     |cause| Error::Disk { path: folder.join(LOG).display().to_string(), cause: cause.to_string() }
 }
 
-/// Makes the NameNode of `folder`, which must not be running, start from `checkpoint`.
-/// What the folder held is moved into a subfolder, whose path is returned.
-pub fn restore(folder: &Path, checkpoint: &Path) -> Result<Option<PathBuf>> {
-    let (meta, image) = checkpoint::read(checkpoint)?;
-    durable::create_folder(folder)?;
-    let _lock = FolderLock::acquire(folder)?;
-    let aside = folder.join(format!("before-restore-{}", Timestamp::now().0));
-    for name in [LOG, CHECKPOINT].into_iter().filter(|name| folder.join(name).exists()) {
-        durable::create_folder(&aside)?;
-        fs::rename(folder.join(name), aside.join(name)).map_err(Error::disk(folder))?;
+fn config() -> Config {
+    Config {
+        snapshot_policy: SnapshotPolicy::Never,
+        max_in_snapshot_log_to_keep: 1000,
+        max_payload_entries: 1024,
+        heartbeat_interval: 200,
+        // A follower waits for the longer of these, and then for a time between the two.
+        election_timeout_min: 450,
+        election_timeout_max: 700,
+        enable_pre_vote: Some(true),
+        ..Config::default()
     }
-    checkpoint::write(&folder.join(CHECKPOINT), &meta, image)?;
-    Ok(aside.exists().then_some(aside))
+}
+
+fn read_checkpoint(folder: &Path) -> Result<(Option<SnapshotMeta>, Image)> {
+    let path = folder.join(CHECKPOINT);
+    if !path.exists() {
+        return Ok((None, Image::default()));
+    }
+    checkpoint::read(&path).map(|(meta, image)| (Some(meta), image))
+}
+
+fn open_log(folder: &Path, checkpointed: Option<LogId>) -> Result<Groups> {
+    let groups = Groups::open(&folder.join(LOG)).map_err(failure(folder))?;
+    if groups.purged().map_err(failure(folder))? > checkpointed {
+        let cause = store::damaged("it is missing, or older than the journal needs");
+        return Err(Error::disk(&folder.join(CHECKPOINT))(cause));
+    }
+    Ok(groups)
 }

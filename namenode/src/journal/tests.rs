@@ -1,4 +1,6 @@
-use minihdfs_proto::Epoch;
+use std::fs;
+
+use minihdfs_proto::{Epoch, Timestamp};
 use openraft::testing::log::{StoreBuilder, Suite};
 use openraft::{EntryPayload, StorageError};
 use tempfile::TempDir;
@@ -11,7 +13,7 @@ struct Fresh;
 impl StoreBuilder<Types, Log, Applier, TempDir> for Fresh {
     async fn build(&self) -> std::result::Result<(TempDir, Log, Applier), StorageError<Types>> {
         let folder = TempDir::new().unwrap();
-        Groups::create(&folder.path().join(LOG), None).unwrap();
+        Groups::create(&folder.path().join(LOG), MemberId(1), None).unwrap();
         let log = Log::new(Groups::open(&folder.path().join(LOG)).unwrap()).unwrap();
         let namenode = NameNode::new(Image::default(), Settings::default(), [0; 32], Tick(0));
         let applier =
@@ -29,7 +31,7 @@ fn entries(indexes: std::ops::Range<u64>) -> Vec<LogEntry> {
     let entry = |index| {
         let op = Op::AddNode("n".repeat(200).into());
         LogEntry {
-            log_id: LogId::new(Vote::new(1, 1).leader_id, index),
+            log_id: LogId::new(Vote::new(1, MemberId(1)).leader_id, index),
             payload: EntryPayload::Normal(Entry { time: Timestamp(0), op }),
         }
     };
@@ -40,7 +42,7 @@ fn entries(indexes: std::ops::Range<u64>) -> Vec<LogEntry> {
 fn groups_span_values_and_can_be_cut_at_either_end() {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join(LOG);
-    Groups::create(&path, None).unwrap();
+    Groups::create(&path, MemberId(1), None).unwrap();
     let groups = Groups::open(&path).unwrap();
     let indexes = |range| {
         groups.read(range).unwrap().iter().map(|entry| entry.log_id.index).collect::<Vec<_>>()
@@ -60,7 +62,7 @@ fn groups_span_values_and_can_be_cut_at_either_end() {
 #[test]
 fn a_checkpoint_with_any_byte_flipped_or_cut_off_is_refused() {
     let mut namenode = NameNode::new(Image::default(), Settings::default(), [0; 32], Tick(0));
-    let first = namenode.begin_term(1);
+    let first = namenode.begin_term();
     namenode.apply(first).unwrap();
     assert_ne!(namenode.image().tables.epochs.current(), None::<Epoch>);
     let folder = TempDir::new().unwrap();

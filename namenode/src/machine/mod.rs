@@ -5,6 +5,7 @@ mod balance;
 mod block_map;
 mod changes;
 mod fsck;
+mod leadership;
 mod leases;
 mod locate;
 mod nodes;
@@ -18,19 +19,19 @@ use std::time::Duration;
 
 use balance::Balancer;
 use block_map::BlockMap;
+use leadership::{Notes, Stance};
 use leases::Leases;
 use minihdfs_proto::admin::Service;
-use minihdfs_proto::heartbeat::Order;
 use minihdfs_proto::namenode::{FileStatus, Listing, Summary};
-use minihdfs_proto::security::{Identity, TokenKey};
-use minihdfs_proto::{BlockId, ClusterId, DfsPath, Epoch, Name, Result, Tick, Timestamp};
+use minihdfs_proto::security::Identity;
+use minihdfs_proto::{DfsPath, Name, Result, Tick, Timestamp};
 use nodes::{Link, Nodes, Presence};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use repair::Repair;
 
 use crate::Settings;
-use crate::state::{Actor, BlockChange, Entry, Founding, Image, NodeId, Op, Outcome, State};
+use crate::state::{Actor, BlockChange, Entry, Image, NodeId, Op, Outcome, State};
 
 /// A longer gap between ticks means that this process stood still, not that its peers did.
 const STALL: Duration = Duration::from_secs(2);
@@ -46,8 +47,7 @@ pub struct NameNode {
     rng: StdRng,
     /// Some node remembers a history that this journal does not continue, so nothing is deleted.
     is_in_doubt: bool,
-    /// The term in which this NameNode leads.
-    term: u64,
+    stance: Stance,
     now: Tick,
     wall_time: Timestamp,
 }
@@ -68,7 +68,7 @@ impl NameNode {
             balancer: Balancer::default(),
             rng: StdRng::from_seed(seed),
             is_in_doubt: false,
-            term: 0,
+            stance: Stance::Following(Notes::default()),
             now,
             wall_time: Timestamp(0),
         }
@@ -88,24 +88,6 @@ impl NameNode {
         (self.now, self.wall_time) = (now, wall_time);
     }
 
-    /// The entry that a new leader must journal before any other.
-    pub fn begin_term(&mut self, term: u64) -> Entry {
-        self.term = term;
-        self.begin_epoch()
-    }
-
-    fn begin_epoch(&mut self) -> Entry {
-        let mut epoch = Epoch(self.rng.random());
-        while self.state.tables.epochs.is_known(epoch) {
-            epoch = Epoch(self.rng.random());
-        }
-        let founding = Founding {
-            cluster: ClusterId(self.rng.random()),
-            token_key: TokenKey(self.rng.random()),
-        };
-        self.entry(Op::BeginEpoch { epoch, founding })
-    }
-
     /// Applies a committed entry.
     pub fn apply(&mut self, entry: Entry) -> Outcome {
         let outcome = self.state.apply(entry);
@@ -119,8 +101,15 @@ impl NameNode {
     fn follow(&mut self, change: BlockChange) {
         match change {
             BlockChange::Opened { block, mut pipeline } => {
-                pipeline.retain(|&node| self.nodes[node].link.is_some());
+                // A follower may hear of a replica's end before this, so it goes by reports alone.
+                pipeline.retain(|&node| self.term().is_some() && self.nodes[node].link.is_some());
                 self.blocks.open(block, pipeline);
+                if let Stance::Following(notes) = &mut self.stance {
+                    let range = (block, NodeId(0))..=(block, NodeId(u16::MAX));
+                    for ((_, node), replica) in notes.early.extract_if(range, |_, _| true) {
+                        self.blocks.record(node, replica);
+                    }
+                }
             }
             BlockChange::Sealed { block, length, replication, by_writer } => {
                 self.blocks.seal(block, length, replication, by_writer);
@@ -142,6 +131,9 @@ impl NameNode {
     /// second, each time after the entries of the last call have been applied.
     pub fn tick(&mut self) -> Vec<Entry> {
         self.judge_nodes();
+        if self.term().is_none() {
+            return Vec::new();
+        }
         let mut entries = self.tend_leases();
         self.tend_replicas();
         self.tend_balance();
@@ -149,18 +141,18 @@ impl NameNode {
             entries.push(self.entry(Op::Reclaim));
         }
         if self.state.tables.epochs.is_half_spent() {
-            entries.push(self.begin_epoch());
+            entries.push(self.begin_epoch().1);
         }
         entries
     }
 
     /// Whether the next tick has work that should not wait for the timer.
     pub fn is_busy(&self) -> bool {
-        self.state.has_unreclaimed() || self.repair.is_scanning()
+        self.term().is_some() && self.state.has_unreclaimed() || self.repair.is_scanning()
     }
 
     fn judge_nodes(&mut self) {
-        let mut has_changed = false;
+        let (mut has_changed, leads) = (false, self.term().is_some());
         for (node, &(_, service)) in self.nodes.iter_mut().zip(&self.state.tables.nodes) {
             let before = (node.presence, node.service);
             node.service = match service {
@@ -169,7 +161,8 @@ impl NameNode {
             };
             node.judge_presence(self.now, &self.settings);
             has_changed |= before != (node.presence, node.service);
-            if before.0 < Presence::Dead
+            if leads
+                && before.0 < Presence::Dead
                 && node.presence == Presence::Dead
                 && node.service == Service::Active
             {
@@ -185,13 +178,6 @@ impl NameNode {
         }
         if has_changed {
             self.repair.rescan();
-        }
-    }
-
-    /// Every replica is deleted through here.
-    fn order_deletion(&mut self, block: BlockId, node: NodeId) {
-        if !self.is_in_doubt {
-            self.nodes.order(node, Order::Delete(block));
         }
     }
 

@@ -53,6 +53,8 @@ pub struct Link {
     pub had_replicas: bool,
     /// It remembers a history that this journal does not continue.
     pub doubts: bool,
+    /// It follows this leader, and has reported all deletions that earlier ones ordered.
+    pub obeys: bool,
     pub foreign_replicas: u64,
     /// Another process that claimed this node's name while it was live.
     pub rival: Option<(std::net::SocketAddr, Tick)>,
@@ -61,7 +63,7 @@ pub struct Link {
 impl Link {
     pub fn end(&mut self) {
         self.session = None;
-        self.has_reported = false;
+        (self.has_reported, self.obeys) = (false, false);
         self.outbox = Outbox::default();
     }
 }
@@ -69,6 +71,10 @@ impl Link {
 impl Node {
     pub fn is_live(&self) -> bool {
         self.presence == Presence::Live
+    }
+
+    pub fn obeys(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| link.obeys)
     }
 
     /// Whether it may be given a new replica of `size` bytes.
@@ -190,6 +196,13 @@ impl Nodes {
         if let Some(link) = self[id].link.as_mut().filter(|link| link.session.is_some()) {
             link.outbox.push(order);
             self.with_new_orders.insert(id);
+        }
+    }
+
+    /// Counts no node as silent for longer than `longest`.
+    pub fn cap_silence(&mut self, longest: Duration, now: Tick) {
+        for node in &mut self.nodes {
+            node.last_heard = node.last_heard.max(now.before(longest));
         }
     }
 

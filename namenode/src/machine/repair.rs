@@ -2,7 +2,7 @@
 //! on each node, and deletions of what is surplus or flawed.
 //!
 //! Invariant: a replica of a block that is in a file is deleted only while as many others as the
-//! file wants are good, on live nodes in service, and not due for deletion themselves.
+//! file wants are good, on live nodes in service that obey this leader, and not due for deletion themselves.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -138,7 +138,7 @@ impl NameNode {
 
     /// Queues a block that lacks copies, or trims one that has too many.
     pub(super) fn examine(&mut self, block: BlockId) {
-        if let Some(sealed) = self.blocks.get(block) {
+        if let Some(sealed) = self.blocks.get(block).filter(|_| self.term().is_some()) {
             self.act_on(block, sealed, self.census(block, sealed));
         }
     }
@@ -153,6 +153,7 @@ impl NameNode {
         if lacking > 0 && (!readable.is_empty() || self.blocks.flawed(block).next().is_some()) {
             self.repair.queue.insert((readable.len(), block));
         }
+        active.retain(|node| self.nodes[*node].obeys());
         if active.len() < wanted || self.is_in_doubt || self.repair.is_copying(block) {
             return;
         }
@@ -336,7 +337,8 @@ impl NameNode {
         else {
             return;
         };
-        let active = self.census(block, sealed).active;
+        let mut active = self.census(block, sealed).active;
+        active.retain(|node| self.nodes[*node].obeys());
         if active.contains(&replaced)
             && active.len() > sealed.replication.into()
             && !self.is_in_doubt

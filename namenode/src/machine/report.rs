@@ -24,6 +24,8 @@ impl NameNode {
         ClusterReport {
             blocks: self.blocks.len() as u64,
             repairing: self.repair.backlog() as u64,
+            namenodes: Vec::new(),
+            term: self.term().unwrap_or_default(),
             nodes: members.map(|(id, node)| self.node_report(id, node)).collect(),
             is_in_doubt: self.is_in_doubt,
             problems,

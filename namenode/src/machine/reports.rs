@@ -8,6 +8,7 @@ use minihdfs_proto::{BlockId, Error, Name, Outbox, Result, Session};
 use rand::RngExt;
 
 use super::NameNode;
+use super::leadership::Stance;
 use super::nodes::Link;
 use crate::state::{Entry, NodeId, Op};
 
@@ -34,12 +35,6 @@ impl NameNode {
             link.rival = Some((address, self.now));
             return Err(Error::NotReady(format!("another process is live under the name {name}")));
         }
-        let history = registration.history.filter(|&history| Some(history) != node.overruled);
-        let doubts = history.is_some_and(|history| !self.state.continues(history));
-        if doubts {
-            tracing::error!("{}", super::report::doubt(name));
-            self.is_in_doubt = true;
-        }
         let session = Session(self.rng.random());
         node.last_heard = self.now;
         node.link = Some(Link {
@@ -48,10 +43,18 @@ impl NameNode {
             outbox: Outbox::default(),
             has_reported: false,
             had_replicas: self.blocks.holding(id).replicas > 0,
-            doubts,
+            doubts: false,
+            obeys: false,
             foreign_replicas: 0,
             rival: None,
         });
+        match &mut self.stance {
+            Stance::Leading { .. } => self.check_history(id),
+            Stance::Following(notes) => {
+                notes.garbage.0.retain(|&(_, node)| node != id);
+                notes.early.retain(|&(_, node), _| node != id);
+            }
+        }
         self.blocks.node_registered(id);
         self.repair.node_registered(id);
         self.judge_nodes();
@@ -59,13 +62,26 @@ impl NameNode {
         Ok(Registered { session, token_key, now: self.now, revocations })
     }
 
-    pub fn heartbeat(&mut self, name: &str, heartbeat: &Heartbeat) -> Result<Orders> {
+    /// Only a leader can tell: a follower's journal may simply not have got that far yet.
+    pub(super) fn check_history(&mut self, id: NodeId) {
+        let node = &mut self.nodes[id];
+        let Some(link) = &mut node.link else { return };
+        let history = link.registration.history.filter(|&history| Some(history) != node.overruled);
+        link.doubts = history.is_some_and(|history| !self.state.continues(history));
+        if link.doubts {
+            tracing::error!("{}", super::report::doubt(&node.name));
+            self.is_in_doubt = true;
+        }
+    }
+
+    pub fn heartbeat(&mut self, name: &str, heartbeat: &Heartbeat) -> Result<Option<Orders>> {
         let (_, link) = self.nodes.hear(name, heartbeat.session, self.now)?;
         let usable = |link: &Link| {
             link.registration.load.disks.iter().filter(|disk| disk.available > 0).count()
         };
         let usable_before = usable(link);
         link.registration.load = heartbeat.load.clone();
+        link.registration.history = heartbeat.history;
         if usable(link) > usable_before {
             self.repair.rescan();
         }
@@ -73,11 +89,15 @@ impl NameNode {
     }
 
     /// The orders that are due for a heartbeat that has been waiting.
-    pub fn orders(&mut self, name: &str, heartbeat: &Heartbeat) -> Result<Orders> {
+    pub fn orders(&mut self, name: &str, heartbeat: &Heartbeat) -> Result<Option<Orders>> {
+        let term = self.term();
         let (_, link) = self.nodes.find(name, heartbeat.session)?;
+        let Some(term) = term else { return Ok(None) };
         let revocations = &self.state.tables.accounts.revocations;
-        Ok(Orders {
-            term: self.term,
+        Ok(Some(Orders {
+            term,
+            members: Vec::new(),
+            token_key: self.state.founding()?.token_key,
             is_other_history: link
                 .registration
                 .history
@@ -87,7 +107,7 @@ impl NameNode {
             revocations: (revocations.version() != heartbeat.revocations_version)
                 .then(|| revocations.clone()),
             orders: link.outbox.after(heartbeat.received),
-        })
+        }))
     }
 
     pub fn block_report(&mut self, name: &str, report: BlockReport) -> Result<()> {
@@ -122,16 +142,29 @@ impl NameNode {
                 ReplicaEvent::Gone(block) => {
                     self.blocks.forget(block, node);
                     self.repair.deleting.0.remove(&(block, node));
+                    if let Stance::Following(notes) = &mut self.stance {
+                        notes.garbage.0.remove(&(block, node));
+                        notes.early.remove(&(block, node));
+                    }
                     self.examine(block);
                 }
-                ReplicaEvent::CopyFailed(block) => self.copy_failed(block, node),
+                ReplicaEvent::CopyFailed(block) if self.term().is_some() => {
+                    self.copy_failed(block, node)
+                }
+                ReplicaEvent::Obeys { session, term }
+                    if session == report.session && Some(term) == self.term() =>
+                {
+                    self.nodes.find(name, session)?.1.obeys = true;
+                    self.repair.rescan();
+                }
+                ReplicaEvent::CopyFailed(_) | ReplicaEvent::Obeys { .. } => {}
             }
         }
         self.start_copies();
         Ok(())
     }
 
-    fn note_replica(&mut self, node: NodeId, replica: Replica) {
+    pub(super) fn note_replica(&mut self, node: NodeId, replica: Replica) {
         if self.repair.deleting.0.contains(&(replica.block, node))
             || self.blocks.record(node, replica)
         {
@@ -139,6 +172,8 @@ impl NameNode {
         }
         if self.state.tables.epochs.has_issued(replica.block) {
             self.order_deletion(replica.block, node);
+        } else if let Stance::Following(notes) = &mut self.stance {
+            notes.early.insert((replica.block, node), replica);
         } else if let Some(link) = &mut self.nodes[node].link {
             link.foreign_replicas += 1;
         }
@@ -160,7 +195,7 @@ impl NameNode {
     /// Has a few nodes fetch the checkpoint that was just written.
     pub fn spread_checkpoint(&mut self) {
         // In doubt, the copies that the nodes have may be the better ones.
-        if !self.is_in_doubt {
+        if self.term().is_some() && !self.is_in_doubt {
             let live = self.nodes.members().filter(|(_, node)| node.accepts(0));
             for id in live.map(|(id, _)| id).take(CHECKPOINT_COPIES).collect::<Vec<_>>() {
                 self.nodes.order(id, Order::KeepCheckpoint);

@@ -8,7 +8,7 @@ use minihdfs_proto::namenode::{
 };
 use minihdfs_proto::rpc::Router;
 use minihdfs_proto::security::{Credentials, Identity};
-use minihdfs_proto::{Error, Remedy, Result};
+use minihdfs_proto::{Error, Result};
 
 use super::Server;
 use crate::audit;
@@ -40,7 +40,7 @@ pub fn add_routes(server: &Arc<Server>, router: &mut Router) {
         position
     });
     router.unary(server, |server, _, call: SuspectReplica| async move {
-        server.with(|namenode| namenode.suspect_replica(&call))
+        server.as_leader(|namenode| namenode.suspect_replica(&call))
     });
     router.unary(server, change);
     router.unary(server, renew_credentials);
@@ -49,20 +49,20 @@ pub fn add_routes(server: &Arc<Server>, router: &mut Router) {
 async fn change(server: Arc<Server>, caller: Identity, change: Change) -> Result<Option<Opened>> {
     let description = audit::describe(&change.edit);
     let wakes_leader = matches!(change.edit, Edit::Abandon { .. } | Edit::Admin(_));
-    let outcome = match server.with(|namenode| namenode.plan(&caller, change)) {
+    let mut outcome = match server.as_leader(|namenode| namenode.plan(&caller, change)) {
         Ok(entry) => server.commit(entry).await,
-        Err(error) => Err(error),
+        // A leader that has been deposed must not refuse on the strength of what it knew.
+        Err(error) => server.confirm_leadership().await.and(Err(error)),
     };
-    let will_be_retried = outcome.as_ref().is_err_and(|error| error.remedy() == Remedy::Retry);
-    let description =
-        description.or(outcome.is_err().then_some(("write", serde_json::Value::Null)));
-    if let Some((action, target)) = description.filter(|_| !will_be_retried) {
-        server.audit.record(&caller, action, target, outcome.as_ref().err());
+    if let Some((action, target)) =
+        description.or(outcome.is_err().then_some(("write", serde_json::Value::Null)))
+    {
+        outcome = server.audit.outcome(&caller, action, target, outcome);
     }
     if wakes_leader {
         server.tick_now.notify_one();
     }
-    outcome?.map(|lease| server.with(|namenode| namenode.opened(lease))).transpose()
+    outcome?.map(|lease| server.as_leader(|namenode| namenode.opened(lease))).transpose()
 }
 
 async fn renew_credentials(
@@ -71,9 +71,8 @@ async fn renew_credentials(
     _: RenewCredentials,
 ) -> Result<Credentials> {
     let renewed = match caller.lent_for {
-        None => server.authority.issue(&caller),
+        None => server.confirm_leadership().await.and_then(|()| server.authority.issue(&caller)),
         Some(_) => Err(Error::Denied("a lent credential cannot be renewed".to_owned())),
     };
-    server.audit.record(&caller, "renew credentials", ().into(), renewed.as_ref().err());
-    renewed
+    server.audit.outcome(&caller, "renew credentials", ().into(), renewed)
 }

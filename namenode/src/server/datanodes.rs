@@ -8,7 +8,7 @@ use minihdfs_proto::heartbeat::{
 };
 use minihdfs_proto::rpc::Router;
 use minihdfs_proto::security::Identity;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Server;
 
@@ -38,13 +38,26 @@ async fn register(
 }
 
 /// Holds the heartbeat until there is an order, or the next one is due.
-async fn heartbeat(server: Arc<Server>, node: Identity, heartbeat: Heartbeat) -> Result<Orders> {
+async fn heartbeat(
+    server: Arc<Server>,
+    node: Identity,
+    heartbeat: Heartbeat,
+) -> Result<Option<Orders>> {
     node.require_datanode()?;
     let (doorbell, due) = (server.doorbell(&node.name), Instant::now() + HEARTBEAT);
     let mut reply = server.with(|namenode| namenode.heartbeat(&node.name, &heartbeat))?;
-    while reply.orders.is_empty() && Instant::now() < due {
+    let is_news = |it: &Orders| {
+        !it.orders.is_empty()
+            || Some(it.term) != heartbeat.term
+            || server.members() != heartbeat.members
+    };
+    while !reply.as_ref().is_some_and(is_news) && Instant::now() < due {
         let _ = timeout_at(due, doorbell.notified()).await;
         reply = server.with(|namenode| namenode.orders(&node.name, &heartbeat))?;
     }
-    Ok(reply)
+    if reply.is_some() && server.confirm_leadership().await.is_err() {
+        sleep_until(due).await;
+        return Ok(None);
+    }
+    Ok(reply.map(|orders| Orders { members: server.members(), ..orders }))
 }

@@ -3,18 +3,20 @@
 mod admin;
 mod clients;
 mod datanodes;
+mod group;
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use minihdfs_proto::rpc::Router;
-use minihdfs_proto::security::{Authority, Identity};
+use minihdfs_proto::group::Member;
+use minihdfs_proto::rpc::{Endpoint, NameNodes, Router};
+use minihdfs_proto::security::{Authority, Credentials, Identity, Role};
 use minihdfs_proto::{Clock, Error, Name, Result, Timestamp};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use crate::audit::Audit;
 use crate::journal::Journal;
@@ -30,10 +32,23 @@ const LONG_LOG: u64 = 50_000;
 const RESERVED_BYTES: u64 = 16 << 20;
 const CHECKPOINT_BYTES_PER_INODE: u64 = 128;
 
+/// Where a NameNode runs.
+pub struct Seat {
+    /// The caller has locked it.
+    pub folder: PathBuf,
+    pub me: Member,
+    /// The NameNodes that it has been told of.
+    pub known: Vec<Member>,
+    /// The one that its routes will be served on.
+    pub endpoint: Endpoint,
+}
+
 /// A running NameNode.
 pub struct Server {
     namenode: Arc<Mutex<NameNode>>,
-    journal: Journal,
+    journal: Arc<Journal>,
+    me: Member,
+    leadership: watch::Sender<Option<u64>>,
     authority: Arc<Authority>,
     audit: Audit,
     clock: Clock,
@@ -46,32 +61,38 @@ pub struct Server {
 }
 
 impl Server {
-    /// Opens the state in `folder`, which the caller has locked, and returns once it leads.
     pub async fn open(
-        folder: &Path,
+        seat: Seat,
         authority: Arc<Authority>,
         settings: Settings,
     ) -> Result<Arc<Self>> {
         let clock = Clock::start();
         let checkpoint_every = settings.checkpoint_every.0;
-        let (journal, namenode) = Journal::open(folder, settings, clock.now()).await?;
-        let server = Self {
+        let (journal, namenode) = Journal::open(&seat, settings, clock.now()).await?;
+        Ok(Arc::new(Self {
             namenode,
-            journal,
+            journal: Arc::new(journal),
+            me: seat.me,
+            leadership: watch::Sender::new(None),
             authority,
-            audit: Audit::open(folder)?,
+            audit: Audit::open(&seat.folder)?,
             clock,
-            folder: folder.to_owned(),
+            folder: seat.folder,
             checkpoint_every,
             has_room: true.into(),
             doorbells: Mutex::default(),
             tick_now: Notify::new(),
-        };
-        let term = server.journal.await_leadership().await?;
-        let first = server.with(|namenode| namenode.begin_term(term));
-        server.journal.commit(first).await?;
-        minihdfs_proto::sys::release_memory();
-        Ok(Arc::new(server))
+        }))
+    }
+
+    /// The term in which this NameNode leads, whenever it does.
+    pub fn leadership(&self) -> watch::Receiver<Option<u64>> {
+        self.leadership.subscribe()
+    }
+
+    /// For a planned stop: if this NameNode leads, another takes over.
+    pub async fn hand_over(&self) {
+        self.journal.hand_over().await;
     }
 
     pub fn add_routes(self: &Arc<Self>, router: &mut Router) {
@@ -83,11 +104,15 @@ impl Server {
         clients::add_routes(self, router);
         datanodes::add_routes(self, router);
         admin::add_routes(self, router);
+        group::add_routes(self, router);
+        self.journal.add_routes(router);
     }
 
-    /// Does the timed work. It returns only when the journal has failed.
-    pub async fn run(&self) -> Error {
+    /// Does the timed work. It returns only when the journal has failed, or the group has shut it out.
+    pub async fn run(&self, namenodes: &NameNodes) -> Error {
         tokio::select! {
+            error = self.keep_membership(namenodes) => error,
+            never = self.keep_leading() => never,
             error = self.journal.failure() => error,
             never = self.keep_ticking() => never,
             never = self.keep_checkpointing() => never,
@@ -111,8 +136,8 @@ impl Server {
             self.check_room(inodes);
             // A large namespace is written less often, so that checkpoints stay a small load.
             let interval = self.checkpoint_every * (1 + inodes / 500_000) as u32;
-            let is_due =
-                position - written >= LONG_LOG.max(inodes / 10) || written_at.elapsed() >= interval;
+            let is_due = position.saturating_sub(written) >= LONG_LOG.max(inodes / 10)
+                || written_at.elapsed() >= interval;
             if is_due
                 && position > written
                 && self.has_room.load(Relaxed)
@@ -160,7 +185,14 @@ impl Server {
         if !self.has_room.load(Relaxed) {
             return Err(self.out_of_room());
         }
-        let outcome = self.journal.commit(entry).await;
+        let mut leadership = self.leadership();
+        leadership.borrow_and_update().ok_or(Error::NotLeader)?;
+        // Without a majority, Raft would keep the caller waiting for ever.
+        let outcome = tokio::select! {
+            biased;
+            outcome = self.journal.commit(entry) => outcome,
+            _ = leadership.changed() => Err(Error::NotLeader),
+        };
         if self.with(|namenode| namenode.is_busy()) {
             self.tick_now.notify_one();
         }
@@ -174,7 +206,25 @@ impl Server {
         action: &str,
         query: impl FnOnce(&mut NameNode) -> Result<T>,
     ) -> Result<T> {
-        self.journal.confirm_leadership().await?;
-        self.audit.refusal(caller, action, self.with(query))
+        self.confirm_leadership().await?;
+        self.audit.refusal(caller, action, self.as_leader(query))
+    }
+
+    /// After this, the state shows every change that was acknowledged before the call.
+    async fn confirm_leadership(&self) -> Result<()> {
+        self.leadership.borrow().ok_or(Error::NotLeader)?;
+        self.journal.confirm_leadership().await
+    }
+
+    fn as_leader<T>(&self, step: impl FnOnce(&mut NameNode) -> Result<T>) -> Result<T> {
+        self.with(|namenode| namenode.term().ok_or(Error::NotLeader).and_then(|_| step(namenode)))
+    }
+
+    fn issue(&self, name: &str, role: Role) -> Result<Credentials> {
+        let mut identity = Identity::new(name, role);
+        let namenode = self.namenode.lock();
+        identity.generation =
+            namenode.state().tables.accounts.revocations.generation(&identity.principal());
+        self.authority.issue(&identity)
     }
 }

@@ -45,6 +45,9 @@ impl State {
     fn revoke(&mut self, principal: Principal) -> Result<()> {
         match &principal {
             Principal::Node(name) => self.set_service(name, Service::Removed)?,
+            Principal::NameNode(_) => {
+                return Err(Error::Invalid("use `hdfs admin remove-namenode`".to_owned()));
+            }
             Principal::User(name) => {
                 let unknown = || Error::Invalid(format!("there is no user {name}"));
                 self.tables.accounts.users.remove(name).ok_or_else(unknown)?;

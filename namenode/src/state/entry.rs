@@ -41,6 +41,8 @@ pub enum Op {
     },
     /// Frees the next part of what has been deleted.
     Reclaim,
+    /// Ends the credentials of a NameNode.
+    Expel(Name),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -23,6 +23,10 @@ impl Epochs {
         self.current
     }
 
+    pub fn count(&self) -> u64 {
+        self.records.len() as u64
+    }
+
     pub fn is_known(&self, epoch: Epoch) -> bool {
         self.records.contains_key(&epoch)
     }

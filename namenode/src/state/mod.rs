@@ -25,6 +25,7 @@ use epochs::Epochs;
 use minihdfs_proto::admin::Service;
 use minihdfs_proto::heartbeat::History;
 use minihdfs_proto::namenode::{Change, Edit, Quota};
+use minihdfs_proto::security::Principal;
 use minihdfs_proto::{BlockId, Epoch, Error, Name, Remedy, Result, Timestamp};
 use retries::Retries;
 use serde::{Deserialize, Serialize};
@@ -151,6 +152,7 @@ impl State {
                 self.seal_recovered(file, block, length, copies)
             }
             Op::Reclaim => self.reclaim(),
+            Op::Expel(name) => self.tables.accounts.revocations.revoke(Principal::NameNode(name)),
         }
         Ok(None)
     }

@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 
 use super::stream::{broken, frame, in_time, unreachable};
 use super::transport::{self, Transport};
-use super::{Call, Header, Peer, Router, Stream};
+use super::{Call, Header, Peer, Router, ServerName, Stream};
 use crate::security::{Credentials, Identity};
 use crate::{Error, Result};
 
@@ -70,6 +70,16 @@ impl Endpoint {
 
     pub fn address(&self) -> Result<SocketAddr> {
         self.shared.quic.local_addr().map_err(|error| Error::Invalid(error.to_string()))
+    }
+
+    /// Looks up a NameNode's `HOST:PORT`, in this socket's address family.
+    pub async fn namenode_at(&self, address: &str) -> Result<Peer> {
+        let (is_ipv4, name) = (self.address()?.is_ipv4(), format!("the NameNode at {address}"));
+        let found = tokio::net::lookup_host(address).await;
+        let mut found = found.map_err(|error| unreachable(&name, &error.to_string()))?;
+        let address = found.find(|address| address.is_ipv4() == is_ipv4);
+        let address = address.ok_or_else(|| unreachable(&name, "it has another IP version"))?;
+        Ok(Peer { name: ServerName::NameNode, address })
     }
 
     /// The same socket, with calls that are made in another's name.

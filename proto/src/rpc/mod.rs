@@ -6,6 +6,7 @@
 //! so a stream that ends early is always an error.
 
 mod endpoint;
+mod finder;
 mod namenodes;
 mod router;
 mod stream;

@@ -1,48 +1,94 @@
-use std::net::SocketAddr;
+use std::net::ToSocketAddrs;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::{Call, Endpoint, Peer, ServerName, Stream};
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
+
+use super::finder::{Contact, Finder, SEARCH};
+use super::stream::unreachable;
+use super::{Call, Endpoint, Peer, Receiver};
+use crate::group::Member;
 use crate::security::{Credentials, Identity};
 use crate::{Error, Remedy, Result};
 
-/// How long a call is retried once the cluster has been heard from.
+/// How long a call is retried once a leader has been heard from.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// How long to look for a cluster that has never answered.
-const FIRST_CONTACT: Duration = Duration::from_secs(2);
+/// How long to wait for a first leader among NameNodes that answer.
+const FIRST_ELECTION: Duration = Duration::from_secs(10);
+/// While a call takes longer than this, the others are asked whether one of them has taken over.
+const SUSPICIOUS: Duration = Duration::from_millis(250);
+/// The leader is sought again this often, which is how callers hear of new members.
+const REFRESH: Duration = Duration::from_secs(3);
 
-/// Calls whichever NameNode leads, and rides out a restart.
+/// Calls whichever NameNode leads, and rides out a restart or a failover.
 #[derive(Clone)]
 pub struct NameNodes {
     endpoint: Endpoint,
-    group: Arc<Group>,
+    finder: Arc<Finder>,
+    search: Arc<Mutex<Option<Search>>>,
 }
 
-struct Group {
-    addresses: Vec<SocketAddr>,
-    current: AtomicUsize,
-    has_answered: AtomicBool,
+type Search = Shared<BoxFuture<'static, Result<Arc<Leader>>>>;
+
+struct Leader {
+    peer: Peer,
+    found: Instant,
+    /// Ends when another leads. It is sought only while some call waits for it.
+    successor: Shared<BoxFuture<'static, ()>>,
 }
 
 impl NameNodes {
-    pub fn new(addresses: &[SocketAddr], credentials: &Credentials) -> Result<Self> {
-        let first = addresses.first().ok_or(Error::NoCluster("no NameNode is known".to_owned()))?;
-        let group =
-            Group { addresses: addresses.to_vec(), current: 0.into(), has_answered: false.into() };
-        Ok(Self { endpoint: Endpoint::for_calling(*first, credentials)?, group: Arc::new(group) })
+    /// `members` need only include one NameNode that is running; it names the others.
+    pub fn new(members: &[Member], credentials: &Credentials) -> Result<Self> {
+        Self::open(members, credentials, true)
+    }
+
+    /// Calls `member` while it leads, and never another.
+    pub fn only(member: &Member, credentials: &Credentials) -> Result<Self> {
+        Self::open(std::slice::from_ref(member), credentials, false)
+    }
+
+    fn open(members: &[Member], credentials: &Credentials, follows_hints: bool) -> Result<Self> {
+        let first = members.iter().find_map(|member| member.address.to_socket_addrs().ok()?.next());
+        let first = first.ok_or_else(|| match members.first() {
+            Some(member) => Error::Invalid(format!("the host of the NameNode {member} is unknown")),
+            None => Error::NoCluster("no NameNode is known".to_owned()),
+        })?;
+        let endpoint = Endpoint::for_calling(first, credentials)?;
+        let finder = Arc::new(Finder::new(endpoint.clone(), members, follows_hints));
+        Ok(Self { endpoint, finder, search: Arc::default() })
+    }
+
+    /// Has the members written to `file`, one on a line, when they are not the ones that were given.
+    pub fn remember_in(&self, file: PathBuf) {
+        let _ = self.finder.memory_file.set(file);
     }
 
     pub fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }
 
-    pub fn addresses(&self) -> &[SocketAddr] {
-        &self.group.addresses
+    /// The NameNodes that were given, and those that have been heard of.
+    pub fn known(&self) -> Vec<Member> {
+        self.finder.known()
+    }
+
+    /// The members, as the leader has listed them in the last few seconds.
+    pub async fn members(&self) -> Result<Vec<Member>> {
+        self.leader().await?;
+        Ok(self.finder.members.lock().clone())
+    }
+
+    /// Takes a list of the members that the leader has given in some other way.
+    pub fn learn(&self, members: Vec<Member>) {
+        self.finder.learn(members);
     }
 
     pub fn on_behalf_of(&self, identity: Identity) -> Self {
-        Self { endpoint: self.endpoint.on_behalf_of(identity), group: self.group.clone() }
+        Self { endpoint: self.endpoint.on_behalf_of(identity), ..self.clone() }
     }
 
     /// Makes a call that is safe to repeat, and repeats it while that may help.
@@ -56,37 +102,85 @@ impl NameNodes {
         }
     }
 
+    /// Like [`call`](Self::call), for a reply that more follows.
+    pub async fn call_and_listen<C: Call>(&self, call: &C) -> Result<(C::Reply, Receiver)> {
+        let mut retries = self.retries();
+        let open = |peer| async move {
+            let mut receiver = self.endpoint.open(&peer, call).await?.receiver;
+            Ok((receiver.reply().await?, receiver))
+        };
+        loop {
+            match self.at_leader(open).await {
+                Err(error) => retries.after(error).await?,
+                reply => return reply,
+            }
+        }
+    }
+
     pub fn retries(&self) -> Retries<'_> {
-        Retries { namenodes: self, started: Instant::now(), backoff: Backoff::new(PATIENCE) }
+        Retries { finder: &self.finder, started: Instant::now(), backoff: Backoff::new(PATIENCE) }
     }
 
     pub async fn call_once<C: Call>(&self, call: &C) -> Result<C::Reply> {
-        let tried = self.group.current.load(Relaxed);
-        let result = self.endpoint.call(&self.current(), call).await;
-        if !matches!(result, Err(Error::Unreachable { .. })) {
-            self.group.has_answered.store(true, Relaxed);
-        }
+        self.at_leader(|peer| async move { self.endpoint.call(&peer, call).await }).await
+    }
+
+    async fn at_leader<T, F>(&self, exchange: impl FnOnce(Peer) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let leader = self.leader().await?;
+        let superseded = async {
+            tokio::time::sleep(SUSPICIOUS).await;
+            leader.successor.clone().await;
+        };
+        let result = tokio::select! {
+            biased;
+            result = exchange(leader.peer.clone()) => result,
+            () = superseded => Err(unreachable(&leader.peer.to_string(), "another has taken over")),
+        };
         if matches!(result, Err(Error::Unreachable { .. } | Error::NotLeader)) {
-            // Of many calls that fail together, only the first moves on.
-            let _ = self.group.current.compare_exchange(tried, tried + 1, Relaxed, Relaxed);
+            // Of many calls that fail together, only the first starts a search.
+            self.search.lock().take_if(|search| {
+                matches!(search.peek(), Some(Ok(current)) if Arc::ptr_eq(current, &leader))
+            });
         }
         result
     }
 
-    pub async fn open<C: Call>(&self, call: &C) -> Result<Stream> {
-        self.endpoint.open(&self.current(), call).await
+    fn leader(&self) -> Search {
+        let mut search = self.search.lock();
+        search.take_if(|search| match search.peek() {
+            Some(Ok(leader)) => leader.found.elapsed() > REFRESH,
+            Some(Err(_)) => true,
+            None => false,
+        });
+        let start = || {
+            let started = find(self.finder.clone()).boxed().shared();
+            // Finishes even if the caller gives up, so that no later one gets a stale outcome.
+            self.endpoint.runtime().spawn(started.clone());
+            started
+        };
+        search.get_or_insert_with(start).clone()
     }
+}
 
-    fn current(&self) -> Peer {
-        let Group { addresses, current, .. } = &*self.group;
-        let address = addresses[current.load(Relaxed) % addresses.len()];
-        Peer { name: ServerName::NameNode, address }
-    }
+async fn find(finder: Arc<Finder>) -> Result<Arc<Leader>> {
+    let (peer, term) = finder.search(0).await?;
+    let successor = async move {
+        if finder.known().len() == 1 {
+            return std::future::pending().await;
+        }
+        while finder.search(term).await.is_err() {
+            tokio::time::sleep(SUSPICIOUS / 5).await;
+        }
+    };
+    Ok(Arc::new(Leader { peer, found: Instant::now(), successor: successor.boxed().shared() }))
 }
 
 /// Decides whether a failed call to the NameNodes is made again.
 pub struct Retries<'a> {
-    namenodes: &'a NameNodes,
+    finder: &'a Finder,
     started: Instant,
     backoff: Backoff,
 }
@@ -94,16 +188,15 @@ pub struct Retries<'a> {
 impl Retries<'_> {
     /// Waits until the next try is due, or returns the error to give up with.
     pub async fn after(&mut self, error: Error) -> Result<()> {
-        if error.remedy() == Remedy::GiveUp {
-            return Err(error);
+        let (contact, waited) = (*self.finder.contact.lock(), self.started.elapsed());
+        match (contact, error) {
+            (_, error) if error.remedy() == Remedy::GiveUp => Err(error),
+            (Contact::Nobody, Error::Unreachable { peer, .. }) if waited >= SEARCH / 2 => {
+                Err(Error::NoCluster(format!("{peer} does not answer")))
+            }
+            (Contact::Follower, error) if waited >= FIRST_ELECTION - SEARCH / 2 => Err(error),
+            (_, error) => self.backoff.pause(error).await,
         }
-        let Group { addresses, has_answered, .. } = &*self.namenodes.group;
-        if !has_answered.load(Relaxed)
-            && self.started.elapsed() >= FIRST_CONTACT * addresses.len() as u32
-        {
-            return Err(Error::NoCluster(format!("{} does not answer", self.namenodes.current())));
-        }
-        self.backoff.pause(error).await
     }
 }
 

@@ -1,15 +1,19 @@
 use std::error::Error as StdError;
+use std::fs::File;
+use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use quinn::ConnectionError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::DEADLINE;
 use crate::{Error, Result, codec};
 
 const MAX_REPLY_BYTES: usize = 64 << 20;
+const FILE_STEP: u64 = 256 << 10;
 
 /// The two directions of one call.
 pub struct Stream {
@@ -62,6 +66,18 @@ impl Sender {
     /// Sends raw bytes at the pace of a reader who may pause for as long as it stays connected.
     pub async fn send_bytes_patiently(&mut self, bytes: Bytes) -> Result<()> {
         self.stream.write_chunk(bytes).await.map_err(|error| broken(&self.peer, &error))
+    }
+
+    /// Sends a file's bytes. If it cannot be read, the other side sees that too few came.
+    pub async fn send_file(&mut self, file: File) -> Result<()> {
+        let mut file = tokio::fs::File::from_std(file);
+        loop {
+            let mut piece = Vec::with_capacity(FILE_STEP as usize);
+            if !matches!(file.read_buf(&mut piece).await, Ok(1..)) {
+                return Ok(());
+            }
+            self.send_bytes(&mut [piece.into()]).await?;
+        }
     }
 }
 
@@ -126,6 +142,18 @@ impl Receiver {
         };
         let read = tokio::time::timeout(DEADLINE, read).await;
         read.map_err(|_| too_slow(&self.peer))?
+    }
+
+    /// Writes exactly `length` raw bytes to `file`.
+    pub async fn receive_file(&mut self, file: File, length: u64) -> Result<File> {
+        let mut file = tokio::fs::File::from_std(file);
+        let failed = |error: io::Error| Error::NotReady(format!("cannot save a file: {error}"));
+        for offset in (0..length).step_by(FILE_STEP as usize) {
+            let piece = self.receive_bytes((length - offset).min(FILE_STEP) as usize).await?;
+            file.write_all(&piece).await.map_err(failed)?;
+        }
+        file.flush().await.map_err(failed)?;
+        Ok(file.into_std().await)
     }
 
     /// Reads the end of the stream, which spares the peer a request to stop sending.

@@ -45,7 +45,8 @@ impl Identity {
     pub fn principal(&self) -> Principal {
         match self.role {
             Role::User | Role::Admin => Principal::User(self.name.clone()),
-            Role::DataNode | Role::NameNode => Principal::Node(self.name.clone()),
+            Role::DataNode => Principal::Node(self.name.clone()),
+            Role::NameNode => Principal::NameNode(self.name.clone()),
         }
     }
 
@@ -66,10 +67,14 @@ impl Identity {
     }
 
     pub fn require_datanode(&self) -> Result<()> {
-        match self.role {
-            Role::DataNode => Ok(()),
-            _ => Err(Error::Denied(format!("{} is not a DataNode", self.name))),
+        self.require_role(Role::DataNode)
+    }
+
+    pub fn require_role(&self, role: Role) -> Result<()> {
+        if self.role == role {
+            return Ok(());
         }
+        Err(Error::Denied(format!("{} is not a {role:?}", self.name)))
     }
 }
 
@@ -78,6 +83,7 @@ impl Identity {
 pub enum Principal {
     User(Name),
     Node(Name),
+    NameNode(Name),
 }
 
 impl Principal {
@@ -86,14 +92,14 @@ impl Principal {
         let in_label = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
         match self {
             Self::User(name) => check_account_name(name),
-            Self::Node(name)
+            Self::Node(name) | Self::NameNode(name)
                 if (1..=63).contains(&name.len())
                     && name.chars().all(in_label)
                     && name.trim_matches('-') == name =>
             {
                 Ok(())
             }
-            Self::Node(name) => Err(Error::Invalid(format!(
+            Self::Node(name) | Self::NameNode(name) => Err(Error::Invalid(format!(
                 "{name:?} cannot name a node: use up to 63 of a-z, 0-9 and inner hyphens"
             ))),
         }
@@ -105,6 +111,7 @@ impl fmt::Display for Principal {
         match self {
             Self::User(name) => write!(f, "user {name}"),
             Self::Node(name) => write!(f, "node {name}"),
+            Self::NameNode(name) => write!(f, "NameNode {name}"),
         }
     }
 }

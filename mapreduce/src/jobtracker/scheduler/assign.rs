@@ -84,6 +84,7 @@ impl Scheduler {
         }
         let has_work = |job: &&RunningJob| {
             job.is_due(kind)
+                && job.held_until <= self.now
                 && (!job.phase(kind).waiting.is_empty()
                     || self.stragglers(job, kind).next().is_some())
         };
@@ -169,7 +170,7 @@ impl Scheduler {
         })
     }
 
-    fn locality(&self, job: &RunningJob, task: TaskId, node: &Name) -> Option<Locality> {
+    pub(super) fn locality(&self, job: &RunningJob, task: TaskId, node: &Name) -> Option<Locality> {
         let rack_of = |node: &Name| self.trackers.get(node).map(|tracker| &tracker.about.rack);
         (task.kind == TaskKind::Map).then(|| match job.hosts(task) {
             hosts if hosts.contains(node) => Locality::Node,
@@ -181,7 +182,7 @@ impl Scheduler {
     fn launch(&mut self, id: JobId, task: TaskId, node: &Name) {
         let locality = self.locality(&self.jobs[&id], task, node);
         let Some(job) = self.jobs.get_mut(&id) else { return };
-        let attempt = job.start_attempt(task, node, locality, self.now);
+        let attempt = job.start_attempt(task, Attempt::new(node, locality, self.now));
         let splits = job
             .splits
             .get(task.index as usize)
@@ -209,7 +210,9 @@ impl Scheduler {
             return None;
         }
         let mut heard = self.trackers.values().filter(|tracker| self.is_heard(tracker)).peekable();
-        let reason = if heard.peek().is_none() {
+        let reason = if job.held_until > self.now {
+            "the nodes to say what they did for the last JobTracker"
+        } else if heard.peek().is_none() {
             "a DataNode to run on: none is live; see `hdfs admin report`"
         } else if !heard.any(|tracker| Self::suits(job, tracker)) {
             "a node that has the job's platform and memory, and can confine its tasks (Linux 6.12 or later, with Landlock)"

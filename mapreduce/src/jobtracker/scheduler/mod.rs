@@ -1,5 +1,6 @@
 //! The JobTracker as a state machine: calls and the time go in, orders and endings come out.
 
+mod adopt;
 mod assign;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,7 +12,7 @@ use super::Settings;
 use super::job::RunningJob;
 use crate::protocol::{
     AttemptEvent, AttemptId, Fate, JobDetails, JobId, JobState, JobStatus, PollOrders,
-    RegisterTracker, ReportAttempts, ReportLostOutputs, TaskKind, TrackerOrder,
+    ReportAttempts, ReportLostOutputs, TaskKind, TrackerInfo, TrackerOrder,
 };
 
 /// A longer gap between ticks means that this process stood still, not that its peers did.
@@ -32,7 +33,7 @@ pub struct Scheduler {
 
 struct Tracker {
     session: Session,
-    about: RegisterTracker,
+    about: TrackerInfo,
     outbox: Outbox<TrackerOrder>,
     last_heard: Tick,
     /// Maps and reducers, each with the slots that it takes.
@@ -96,23 +97,6 @@ impl Scheduler {
             .map(|(name, _)| name.clone())
             .collect();
         lost.iter().for_each(|node| self.lose_tracker(node));
-        self.proceed();
-    }
-
-    /// A node that registers has dropped all that it was doing.
-    pub fn register(&mut self, node: &Name, about: RegisterTracker, session: Session) {
-        self.lose_tracker(node);
-        let tracker = Tracker {
-            session,
-            about,
-            outbox: Outbox::default(),
-            last_heard: self.now,
-            running: Default::default(),
-            open_jobs: BTreeSet::new(),
-            strikes: 0,
-            rests_until: Tick(0),
-        };
-        self.trackers.insert(node.clone(), tracker);
         self.proceed();
     }
 
@@ -225,7 +209,7 @@ impl Scheduler {
     }
 
     /// What the nodes have said of themselves.
-    pub fn nodes(&self) -> impl Iterator<Item = &RegisterTracker> + Clone {
+    pub fn nodes(&self) -> impl Iterator<Item = &TrackerInfo> + Clone {
         self.trackers.values().map(|tracker| &tracker.about)
     }
 
@@ -234,6 +218,13 @@ impl Scheduler {
         let mut job = self.jobs.remove(&id)?;
         self.ended.remove(&id);
         self.news.has_progress = true;
+        // Not sooner: had the commit been cut short, the next JobTracker would need their reports.
+        for (node, tracker) in &mut self.trackers {
+            if tracker.open_jobs.remove(&id) {
+                tracker.outbox.push(TrackerOrder::Close(id));
+                self.news.nodes_with_orders.insert(node.clone());
+            }
+        }
         let (state, failure) =
             commit_failure.map(|cause| (JobState::Failed, Some(cause))).or(job.ending.take())?;
         Some(job.details(JobStatus { state, failure, ..job.status(self.now) }, self.now))
@@ -257,12 +248,6 @@ impl Scheduler {
                 job: id,
                 winners: (*state == JobState::Succeeded).then(|| job.winners()),
             });
-            for (node, tracker) in &mut self.trackers {
-                if tracker.open_jobs.remove(&id) {
-                    tracker.outbox.push(TrackerOrder::Close(id));
-                    self.news.nodes_with_orders.insert(node.clone());
-                }
-            }
         }
         self.assign();
     }

@@ -10,13 +10,14 @@ use minihdfs_proto::security::{Identity, Role};
 use minihdfs_proto::{Error, Name, Result, Session};
 use tokio::time::{Instant, timeout_at};
 
-use super::JobTracker;
+use super::{Incumbent, JobTracker};
 use crate::jobtracker::Scheduler;
 use crate::protocol::{
-    AwaitMapOutputs, InspectJob, JobDetails, JobId, JobState, JobStatus, KillJob, ListJobs,
-    MapOutput, PollOrders, RegisterTracker, ReportAttempts, ReportLostOutputs, Submit,
+    AwaitMapOutputs, Bookmark, InspectJob, JobDetails, JobId, JobState, JobStatus, KillJob,
+    ListJobs, MapOutput, PollOrders, RegisterTracker, ReportAttempts, ReportLostOutputs, Submit,
     TrackerOrder, WatchJob,
 };
+use crate::tasktracker::require_task_of;
 
 const LONGEST_WATCH: Duration = Duration::from_secs(10);
 
@@ -26,52 +27,49 @@ impl JobTracker {
         let tracker = self.clone();
         router.guard(move |caller| tracker.vouch_for(caller));
 
-        router.unary(self, |tracker, caller, submit: Submit| async move {
-            match caller.role {
-                Role::User | Role::Admin if caller.lent_for.is_none() => {
-                    tracker.submit(caller, submit).await
-                }
-                _ => Err(Error::Denied(
-                    "only a user may submit a job, not a node or a task".to_owned(),
-                )),
-            }
+        router.unary(self, |office, caller, call| office.ask(move |it| submit(it, caller, call)));
+        router.unary(self, |office, caller, call| office.ask(move |it| watch(it, caller, call)));
+        router.unary(self, |office, caller, call| office.ask(move |it| kill(it, caller, call)));
+        router.unary(self, |office, caller, call| office.ask(move |it| list(it, caller, call)));
+        router.unary(self, |office, caller, call| office.ask(move |it| inspect(it, caller, call)));
+        router.unary(self, |office, caller, call| office.ask(move |it| register(it, caller, call)));
+        router.unary(self, |office, caller, call| {
+            office.ask(move |it| poll_orders(it, caller, call))
         });
-        router.unary(self, watch);
-        router.unary(self, kill);
-        router.unary(self, list);
-        router.unary(self, inspect);
-        router.unary(self, |tracker, node, about: RegisterTracker| async move {
-            node.require_datanode()?;
-            let session = Session(rand::random());
-            tracker.with(|scheduler| scheduler.register(&node.name, about, session));
-            Ok(session)
+        router.unary(self, |office, caller, call| {
+            office.ask(move |it| report_attempts(it, caller, call))
         });
-        router.unary(self, poll_orders);
-        router.unary(self, |tracker, node, report: ReportAttempts| async move {
-            node.require_datanode()?;
-            tracker.with(|scheduler| scheduler.report(&node.name, report))
+        router.unary(self, |office, caller, call| {
+            office.ask(move |it| await_map_outputs(it, caller, call))
         });
-        router.unary(self, await_map_outputs);
-        router.unary(self, |tracker, task, report: ReportLostOutputs| async move {
-            crate::tasktracker::require_task_of(&task, report.reducer.job)?;
-            tracker.with(|scheduler| scheduler.report_lost_outputs(&report));
-            Ok(())
+        router.unary(self, |office, caller, call| {
+            office.ask(move |it| report_lost_outputs(it, caller, call))
         });
     }
 
     fn vouch_for(&self, caller: &Identity) -> Result<()> {
-        let Some(work) = &caller.lent_for else { return Ok(()) };
-        let is_running = |id| self.scheduler.lock().job(id).is_some_and(|job| job.ending.is_none());
+        // A follower tells a caller nothing but who the members are.
+        let Some(work) = caller.lent_for.as_ref().filter(|_| self.leads()) else { return Ok(()) };
+        let tracker = self.incumbent()?;
+        let is_running =
+            |id| tracker.scheduler.lock().job(id).is_some_and(|job| job.ending.is_none());
         if work.parse().is_ok_and(is_running) {
             return Ok(());
         }
         Err(Error::Denied(format!("these credentials ended with {work}")))
     }
+}
 
+impl Incumbent {
     async fn status(self: &Arc<Self>, caller: &Identity, id: JobId) -> Result<JobStatus> {
-        let status = match self.with(|scheduler| scheduler.status(id)) {
+        let running = self.with(|scheduler| scheduler.status(id));
+        let status = match running.or_else(|| self.outcomes.lock().get(&id).cloned()) {
             Some(status) => status,
-            None => self.finished(id).await?.status.clone(),
+            None => {
+                let status = self.finished(id).await?.status.clone();
+                self.outcomes.lock().insert(id, status.clone());
+                status
+            }
         };
         if may_see(caller, &status.user) {
             Ok(status)
@@ -85,8 +83,17 @@ fn may_see(caller: &Identity, owner: &Name) -> bool {
     caller.is_superuser() || caller.role == Role::User && caller.name == *owner
 }
 
+async fn submit(tracker: Arc<Incumbent>, caller: Identity, submit: Submit) -> Result<JobId> {
+    match caller.role {
+        Role::User | Role::Admin if caller.lent_for.is_none() => {
+            tracker.submit(caller, submit).await
+        }
+        _ => Err(Error::Denied("only a user may submit a job, not a node or a task".to_owned())),
+    }
+}
+
 async fn watch(
-    tracker: Arc<JobTracker>,
+    tracker: Arc<Incumbent>,
     caller: Identity,
     WatchJob { job, wait }: WatchJob,
 ) -> Result<JobStatus> {
@@ -94,14 +101,15 @@ async fn watch(
     tracker.status(&caller, job).await
 }
 
-async fn kill(tracker: Arc<JobTracker>, caller: Identity, KillJob(job): KillJob) -> Result<()> {
+async fn kill(tracker: Arc<Incumbent>, caller: Identity, KillJob(job): KillJob) -> Result<()> {
     tracker.status(&caller, job).await?;
     tracker.with(|scheduler| scheduler.stop(job, JobState::Killed, None));
+    // Until its files are gone, the next JobTracker would go on with it.
+    tracker.await_progress(LONGEST_WATCH, |scheduler| scheduler.job(job).is_none()).await;
     Ok(())
 }
 
-async fn list(tracker: Arc<JobTracker>, caller: Identity, _: ListJobs) -> Result<Vec<JobStatus>> {
-    tracker.require_ready()?;
+async fn list(tracker: Arc<Incumbent>, caller: Identity, _: ListJobs) -> Result<Vec<JobStatus>> {
     let mut ids: Vec<_> = tracker.scheduler.lock().jobs().map(|job| job.launch.id).collect();
     ids.extend(tracker.unsaved.lock().keys());
     ids.extend(tracker.records.list::<JobDetails>().await?.into_iter().map(|(id, _)| id));
@@ -113,7 +121,7 @@ async fn list(tracker: Arc<JobTracker>, caller: Identity, _: ListJobs) -> Result
 }
 
 async fn inspect(
-    tracker: Arc<JobTracker>,
+    tracker: Arc<Incumbent>,
     caller: Identity,
     InspectJob(id): InspectJob,
 ) -> Result<JobDetails> {
@@ -124,8 +132,38 @@ async fn inspect(
     }
 }
 
+async fn register(
+    tracker: Arc<Incumbent>,
+    node: Identity,
+    call: RegisterTracker,
+) -> Result<Session> {
+    node.require_datanode()?;
+    let session = Session(rand::random());
+    tracker.with(|scheduler| scheduler.register(&node.name, call, session));
+    Ok(session)
+}
+
+async fn report_attempts(
+    tracker: Arc<Incumbent>,
+    node: Identity,
+    call: ReportAttempts,
+) -> Result<()> {
+    node.require_datanode()?;
+    tracker.with(|scheduler| scheduler.report(&node.name, call))
+}
+
+async fn report_lost_outputs(
+    tracker: Arc<Incumbent>,
+    task: Identity,
+    call: ReportLostOutputs,
+) -> Result<()> {
+    require_task_of(&task, call.reducer.job)?;
+    tracker.with(|scheduler| scheduler.report_lost_outputs(&call));
+    Ok(())
+}
+
 async fn poll_orders(
-    tracker: Arc<JobTracker>,
+    tracker: Arc<Incumbent>,
     node: Identity,
     poll: PollOrders,
 ) -> Result<Vec<TrackerOrder>> {
@@ -140,14 +178,16 @@ async fn poll_orders(
 }
 
 async fn await_map_outputs(
-    tracker: Arc<JobTracker>,
+    tracker: Arc<Incumbent>,
     task: Identity,
     call: AwaitMapOutputs,
-) -> Result<(Vec<MapOutput>, usize)> {
-    crate::tasktracker::require_task_of(&task, call.job)?;
+) -> Result<(Vec<MapOutput>, Bookmark)> {
+    require_task_of(&task, call.job)?;
+    let from = if call.from.term == tracker.term { call.from.next } else { 0 };
     let outputs = |scheduler: &Scheduler| {
-        scheduler.job(call.job).map_or((Vec::new(), call.from), |job| job.map_outputs(call.from))
+        scheduler.job(call.job).map_or((Vec::new(), from), |job| job.map_outputs(from))
     };
-    tracker.await_progress(HEARTBEAT, |scheduler| outputs(scheduler).1 > call.from).await;
-    Ok(outputs(&tracker.scheduler.lock()))
+    tracker.await_progress(HEARTBEAT, |scheduler| outputs(scheduler).1 > from).await;
+    let (outputs, next) = outputs(&tracker.scheduler.lock());
+    Ok((outputs, Bookmark { term: tracker.term, next }))
 }

@@ -1,4 +1,4 @@
-//! A job's way from submission to history, and back into the scheduler after a restart.
+//! A job's way from submission to history, and back into the scheduler in a later term.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,9 +9,9 @@ use minihdfs_proto::security::Identity;
 use minihdfs_proto::{Error, Remedy, Result, Timestamp};
 use tokio::time::Instant;
 
-use super::{JobTracker, Submission};
+use super::{Incumbent, Submission};
 use crate::JobError;
-use crate::commit::Staging;
+use crate::commit::{Stage, Staging};
 use crate::jobtracker::job::RunningJob;
 use crate::jobtracker::records::Running;
 use crate::jobtracker::scheduler::Ending;
@@ -24,15 +24,16 @@ use crate::storage::ClusterStorage;
 const MAX_RUNNING_JOBS: usize = 1000;
 const MAX_FINISHED_JOBS: usize = 1000;
 const UPKEEP_EVERY: Duration = Duration::from_secs(600);
+const ENDED_UNRECORDED: &str =
+    "it ended just as another NameNode took over, and its output is not there";
 
-impl JobTracker {
+impl Incumbent {
     /// Returns once the job's record is on disk. Its tasks start without waiting for that.
     pub(super) async fn submit(
         self: &Arc<Self>,
         submitter: Identity,
         submit: Submit,
     ) -> Result<JobId> {
-        self.require_ready()?;
         let submission = self.submission(&submitter, &submit.spec);
         let first_time = async || {
             self.check(&submit)?;
@@ -40,8 +41,13 @@ impl JobTracker {
                 JobId { epoch: self.epoch, number: self.last_number.fetch_add(1, Relaxed) + 1 };
             let output_identity =
                 self.in_staging(&submitter, &submit.spec, |staging| Ok(staging.set_up()?)).await?;
-            let record =
-                Running { submitter, submitted: Timestamp::now(), submit, output_identity };
+            let record = Running {
+                submitter,
+                submitted: Timestamp::now(),
+                term: self.term,
+                submit,
+                output_identity,
+            };
             self.start(id, &record)?;
             let saved = self.records.save(id, &record).await;
             if let Err(error) = &saved {
@@ -54,11 +60,6 @@ impl JobTracker {
                 .map_err(|error| Error::Invalid(format!("the job cannot be recorded: {error}")))
         };
         submission.outcome.get_or_init(first_time).await.clone()
-    }
-
-    pub(super) fn require_ready(&self) -> Result<()> {
-        let not_ready = || Error::NotReady("the JobTracker is taking up earlier jobs".to_owned());
-        self.is_ready.load(Relaxed).then_some(()).ok_or_else(not_ready)
     }
 
     fn submission(&self, submitter: &Identity, spec: &JobSpec) -> Arc<Submission> {
@@ -107,16 +108,19 @@ impl JobTracker {
     fn start(
         self: &Arc<Self>,
         id: JobId,
-        Running { submitter, submitted, submit, .. }: &Running,
+        Running { submitter, submitted, term, submit, .. }: &Running,
     ) -> Result<()> {
         let credentials = self
             .authority
             .issue(&Identity { lent_for: Some(id.to_string()), ..submitter.clone() })?;
-        let launch =
-            JobLaunch { id, spec: Arc::new(submit.spec.clone()), credentials, run: rand::random() };
+        let launch = JobLaunch { id, spec: Arc::new(submit.spec.clone()), credentials };
         let tuning = Tuning::from(&submit.spec.properties)?;
-        let job =
+        let mut job =
             RunningJob::new(launch, tuning, submit.maps.clone(), *submitted, self.clock.now());
+        if *term != self.term {
+            let age = Duration::from_millis((Timestamp::now().0 - submitted.0).max(0) as u64);
+            job = job.resumed(self.term.abs_diff(*term), age, self.settings.silent_after.0);
+        }
         self.with(|scheduler| scheduler.submit(job));
         Ok(())
     }
@@ -141,13 +145,13 @@ impl JobTracker {
         let Some(launch) = self.scheduler.lock().job(id).map(|job| job.launch.clone()) else {
             return;
         };
-        let (submitter, run) = (launch.credentials.identity(), launch.run);
+        let submitter = launch.credentials.identity();
         // A small job can end before its record is saved, and must not leave that behind.
         let submission = self.submission(submitter, &launch.spec);
         let recorded = submission.outcome.get_or_init(async || Ok(id)).await.clone();
         let winners = winners.filter(|_| recorded.is_ok());
         let committed = self.in_staging(submitter, &launch.spec, move |staging| {
-            let committed = winners.map_or(Ok(()), |winners| staging.commit(run, &winners));
+            let committed = winners.map_or(Ok(()), |winners| staging.commit(&winners));
             staging
                 .clean_up()
                 .unwrap_or_else(|error| tracing::warn!("{id} leaves files behind: {error}"));
@@ -177,7 +181,6 @@ impl JobTracker {
         if let Some(finished) = self.unsaved.lock().get(&id) {
             return Ok(finished.clone());
         }
-        self.require_ready()?;
         match self.records.load(id).await {
             Err(Error::NotFound(_)) => {
                 Err(Error::Invalid(format!("there is no job {id}; see `hdfs job list`")))
@@ -186,7 +189,7 @@ impl JobTracker {
         }
     }
 
-    pub(super) async fn recover(self: Arc<Self>) {
+    pub(super) async fn recover(self: &Arc<Self>) {
         let jobs = loop {
             match self.records.list::<Running>().await {
                 Ok(jobs) => break jobs,
@@ -200,33 +203,34 @@ impl JobTracker {
                 .unwrap_or_else(|error| tracing::error!("{id} cannot be taken up again: {error}"))
         };
         futures::future::join_all(jobs.into_iter().map(|(id, _)| resume(id))).await;
-        self.is_ready.store(true, Relaxed);
     }
 
-    /// Runs a job again from its start, unless it got as far as its end.
+    /// Goes on with a job, unless it got as far as its end.
     async fn resume(self: &Arc<Self>, id: JobId) -> Result<()> {
         match self.records.load::<JobDetails>(id).await {
             Err(Error::NotFound(_)) => {}
             Err(error) if error.remedy() == Remedy::Retry => return Err(error),
             _ => return self.records.delete::<Running>(id).await,
         }
-        let mut record: Running = self.records.load(id).await?;
+        let record: Running = self.records.load(id).await?;
         let (submitter, spec, identity) =
             (&record.submitter, &record.submit.spec, record.output_identity);
         let _ = self.submission(submitter, spec).outcome.set(Ok(id));
-        let restaged = self.in_staging(submitter, spec, move |staging| {
-            staging.clean_up()?;
-            Ok(if staging.is_committed(identity)? { None } else { Some(staging.set_up()?) })
+        let stage = self.in_staging(submitter, spec, move |staging| {
+            let stage = staging.stage(identity)?;
+            if stage != Stage::Draft {
+                staging.clean_up()?;
+            }
+            Ok(stage)
         });
-        let Some(identity) = restaged.await? else {
-            let status =
-                JobStatus::bare(id, spec, &submitter.name, record.submitted, JobState::Succeeded);
-            self.archive(id, &JobDetails::bare(status, spec)).await;
-            return Ok(());
+        let (state, failure) = match stage.await? {
+            Stage::Draft => return self.start(id, &record),
+            Stage::Committed => (JobState::Succeeded, None),
+            Stage::Gone => (JobState::Failed, Some(ENDED_UNRECORDED.to_owned())),
         };
-        record.output_identity = identity;
-        self.records.save(id, &record).await?;
-        self.start(id, &record)
+        let status = JobStatus::bare(id, spec, &submitter.name, record.submitted, state);
+        self.archive(id, &JobDetails::bare(JobStatus { failure, ..status }, spec)).await;
+        Ok(())
     }
 
     pub(super) async fn keep_history_bounded(self: Arc<Self>) {
@@ -244,6 +248,7 @@ impl JobTracker {
                 if newer >= MAX_FINISHED_JOBS || file.modified.0 < oldest_kept {
                     // What fails now is found again next time.
                     let _ = self.records.delete::<JobDetails>(id).await;
+                    self.outcomes.lock().remove(&id);
                 }
             }
             tokio::time::sleep(UPKEEP_EVERY).await;

@@ -2,27 +2,32 @@
 
 mod calls;
 mod lifecycle;
+mod office;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use minihdfs_client::Client;
 use minihdfs_proto::security::Authority;
 use minihdfs_proto::{Clock, Name, Result};
+pub use office::{Host, JobTracker};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
 
 use super::records::Records;
 use super::{Scheduler, Settings};
-use crate::protocol::{JobDetails, JobId};
+use crate::protocol::{JobDetails, JobId, JobStatus};
 
 const TICK: Duration = Duration::from_millis(200);
 
-/// A running JobTracker.
-pub struct JobTracker {
+/// The JobTracker of one term.
+struct Incumbent {
+    term: u64,
+    dismissal: CancellationToken,
     scheduler: Mutex<Scheduler>,
     settings: Settings,
     clock: Clock,
@@ -32,12 +37,12 @@ pub struct JobTracker {
     records: Records,
     epoch: u64,
     last_number: AtomicU32,
-    /// The jobs from before the start have been taken up again.
-    is_ready: AtomicBool,
     /// By submitter and nonce. Whoever repeats a submission waits for the first one's outcome.
     submissions: Mutex<HashMap<(Name, u64), Arc<Submission>>>,
     /// The jobs that have ended, for as long as their records are not saved.
     unsaved: Mutex<BTreeMap<JobId, Arc<JobDetails>>>,
+    /// The last statuses of the finished jobs that have been asked about.
+    outcomes: Mutex<HashMap<JobId, JobStatus>>,
     doorbells: Mutex<HashMap<Name, Arc<Notify>>>,
     progress: Notify,
 }
@@ -47,11 +52,12 @@ struct Submission {
     outcome: OnceCell<Result<JobId>>,
 }
 
-impl JobTracker {
-    /// `client` must have the credentials of the NameNode beside which this runs.
-    pub fn new(client: Client, authority: Arc<Authority>, settings: Settings) -> Arc<Self> {
+impl Incumbent {
+    fn new(term: u64, client: Client, authority: Arc<Authority>, settings: Settings) -> Arc<Self> {
         let clock = Clock::start();
         Arc::new(Self {
+            term,
+            dismissal: CancellationToken::new(),
             scheduler: Mutex::new(Scheduler::new(settings.clone(), clock.now())),
             settings,
             clock,
@@ -60,7 +66,7 @@ impl JobTracker {
             client,
             epoch: clock.now().0,
             last_number: 0.into(),
-            is_ready: false.into(),
+            outcomes: Mutex::default(),
             submissions: Mutex::default(),
             unsaved: Mutex::default(),
             doorbells: Mutex::default(),
@@ -68,10 +74,19 @@ impl JobTracker {
         })
     }
 
-    /// Takes up the jobs that were running, and does the timed work for ever.
-    pub async fn run(self: Arc<Self>) {
-        tokio::spawn(self.clone().recover());
-        tokio::spawn(self.clone().keep_history_bounded());
+    /// Runs `work` in the background, until the term ends.
+    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.dismissal.clone().run_until_cancelled_owned(work));
+    }
+
+    /// Closing the client also stops the steps that are under way on other threads.
+    async fn dismiss(&self) {
+        self.dismissal.cancel();
+        self.client.clone().close().await;
+    }
+
+    async fn keep_time(self: &Arc<Self>) {
+        self.spawn(self.clone().keep_history_bounded());
         loop {
             self.with(Scheduler::tick);
             tokio::time::sleep(TICK).await;
@@ -85,9 +100,7 @@ impl JobTracker {
         let result = step(&mut scheduler);
         let news = scheduler.take_news();
         news.nodes_with_orders.iter().for_each(|node| self.doorbell(node).notify_one());
-        news.endings
-            .into_iter()
-            .for_each(|ending| drop(tokio::spawn(self.clone().conclude(ending))));
+        news.endings.into_iter().for_each(|ending| self.spawn(self.clone().conclude(ending)));
         if news.has_progress {
             self.progress.notify_waiters();
         }
