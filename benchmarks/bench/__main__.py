@@ -2,7 +2,7 @@
 
 import argparse
 
-from . import compute, storage
+from . import compute, failover, storage
 
 SUITES = {
     "wordcount": compute.wordcount,
@@ -15,6 +15,8 @@ SUITES = {
     "large-files": storage.large_files,
     "small-files": storage.small_files,
     "scale": storage.scale,
+    "failover": failover.failover,
+    "three-namenodes": failover.three_namenodes,
 }
 
 

@@ -49,10 +49,10 @@ def own_wordcount() -> Path:
 
 
 @contextmanager
-def local_cluster() -> Iterator[Cluster]:
+def local_cluster(namenodes: int = 1) -> Iterator[Cluster]:
     with scratch() as home:
         cluster = Cluster(home)
-        cluster.hdfs("cluster", "start")
+        cluster.hdfs("cluster", "start", "--namenodes", str(namenodes))
         try:
             yield cluster
         finally:

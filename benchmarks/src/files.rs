@@ -1,10 +1,11 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
-use minihdfs_client::{Client, Properties};
+use minihdfs_client::{Client, CreateOptions, Properties};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::{for_each, small_contents, timed};
@@ -119,4 +120,18 @@ pub async fn metadata(client: &Client, count: usize) -> Result<()> {
     timed("delete", for_each(count, async |number| Ok(client.delete(renamed(number)).await?)))
         .await?;
     Ok(client.delete_tree("/many").await?)
+}
+
+pub async fn gaps(client: &Client, seconds: u64) -> Result<()> {
+    let (started, mut longest) = (Instant::now(), Duration::ZERO);
+    let options = CreateOptions { overwrite: true, ..client.create_options() };
+    while started.elapsed().as_secs() < seconds {
+        let asked = Instant::now();
+        let mut file = client.create_with("/gaps", options).await?;
+        file.write_bytes(small_contents(0).into()).await?;
+        file.close().await?;
+        longest = longest.max(asked.elapsed());
+    }
+    println!("longest-gap {}", longest.as_secs_f64());
+    Ok(())
 }
