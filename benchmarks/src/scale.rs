@@ -92,6 +92,7 @@ async fn join(nodes: &[NameNodes], blocks: &[BlockId]) -> Result<JoinSet<Result<
             .call(&Register {
                 addresses,
                 local_socket: None,
+                software: minihdfs_proto::software::Software::this(),
                 rack,
                 machine,
                 process,

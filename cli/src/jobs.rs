@@ -11,7 +11,7 @@ use minihdfs_mapreduce::protocol::{AttemptRecord, Fate, InspectJob, JobId, JobSt
 use minihdfs_mapreduce::{JobHandle, Runner, jobs};
 use minihdfs_proto::rpc::Call;
 
-use crate::terminal::{local_time, printable, printable_lines, say, table};
+use crate::terminal::{printable, printable_lines, say, table};
 use crate::{USAGE_ERROR, block_on};
 
 #[derive(clap::Subcommand)]
@@ -63,7 +63,7 @@ pub fn run(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     Ok(USAGE_ERROR.into())
 }
 
-fn help() -> String {
+pub fn help() -> String {
     let rows: Vec<_> = jobs::LIST
         .iter()
         .map(|(name, about)| vec![format!("  {name}"), about.to_string()])
@@ -123,7 +123,7 @@ fn list(jobs: &[JobStatus]) -> String {
             job.id.to_string(),
             format!("{:?}", job.state).to_uppercase(),
             job.user.to_string(),
-            local_time(job.submitted),
+            job.submitted.local(),
             format!("{:.1} s", job.elapsed.as_secs_f64()),
             format!("{}/{}", job.maps.finished, job.maps.total),
             format!("{}/{}", job.reduces.finished, job.reduces.total),

@@ -2,12 +2,17 @@
 
 mod admin;
 mod cluster;
+mod config;
 mod demo;
+mod doctor;
 mod fsck;
 mod jobs;
+mod join;
+mod manual;
 mod servers;
 mod shell;
 mod terminal;
+mod web;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -49,6 +54,13 @@ enum Command {
     Job(jobs::Command),
     /// Check that files have all their replicas
     Fsck(fsck::Arguments),
+    /// Print a link that signs you in to the web pages
+    Ui,
+    /// Check this machine and every server for what usually goes wrong
+    #[command(after_help = "The exit code is 1 if there is something to fix.")]
+    Doctor,
+    /// Make HDFS_HOME part of a cluster, with an invitation
+    Join(join::JoinArguments),
     /// Manage users, nodes, quotas and backups
     #[command(subcommand)]
     Admin(admin::Command),
@@ -56,6 +68,14 @@ enum Command {
     Namenode(servers::NameNodeArguments),
     /// Run a DataNode and its TaskTracker in the foreground
     Datanode(servers::DataNodeArguments),
+    /// Print a configuration file with every setting explained
+    Config,
+    /// Print completions for a shell
+    #[command(after_help = "Example:\n  source <(hdfs completions bash)")]
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    #[command(after_help = "Example:\n  hdfs man | man -l -")]
+    Man,
 }
 
 const EXAMPLES: &str = "\
@@ -99,6 +119,12 @@ fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run { arguments } => return jobs::run(arguments),
         Command::Fsck(arguments) => return block_on(fsck::run(&home, arguments)),
+        Command::Doctor => return block_on(doctor::run(&home)),
+        Command::Ui => block_on(web::ui(&home)),
+        Command::Join(arguments) => block_on(join::run(&home, arguments)),
+        Command::Config => Ok(terminal::say!("{}", config::reference()?.trim_end())?),
+        Command::Completions { shell } => Ok(manual::completions(shell)?),
+        Command::Man => Ok(manual::page()?),
         Command::Demo { files } => block_on(demo::run(files)),
         Command::Cluster(command) => block_on(cluster::run(&home, command)),
         Command::Job(command) => jobs::manage(&home, command),

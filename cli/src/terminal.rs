@@ -5,7 +5,6 @@ use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
 pub use minihdfs_mapreduce::printable as printable_lines;
-use minihdfs_proto::Timestamp;
 
 /// Like `println!`, but a closed pipe is an error to return rather than a panic.
 macro_rules! say {
@@ -51,10 +50,6 @@ pub fn human(size: u64) -> String {
     } else {
         format!("{:.1} {prefix}", size as f64 / unit as f64)
     }
-}
-
-pub fn local_time(time: Timestamp) -> String {
-    jiff::tz::TimeZone::system().to_datetime(time.to_jiff()).strftime("%Y-%m-%d %H:%M").to_string()
 }
 
 /// Rows of cells as lines, with each column as wide as its widest cell.

@@ -52,6 +52,13 @@ pub struct BlockLocation {
     pub hosts: Vec<Name>,
 }
 
+impl Properties {
+    /// Refuses values of the file system's properties that it could not use.
+    pub fn check(&self) -> Result<()> {
+        Defaults::from(self).map(drop)
+    }
+}
+
 impl Defaults {
     fn from(properties: &Properties) -> Result<Self> {
         let octal = |text: &str| u16::from_str_radix(text, 8).ok().filter(|&mask| mask <= 0o777);

@@ -26,6 +26,8 @@ pub struct Config {
     datanode: toml::Table,
     jobtracker: toml::Table,
     tasktracker: toml::Table,
+    gateway: toml::Table,
+    log: toml::Table,
     #[serde(skip)]
     path: PathBuf,
 }
@@ -92,19 +94,38 @@ impl Home {
         Ok(namenodes)
     }
 
+    /// The configuration as it is written; empty if there is no file.
+    pub fn config_text(&self) -> Result<String> {
+        Ok(read_text(&self.config_file())?.unwrap_or_default())
+    }
+
     /// Reads the configuration. Without a file, every setting has its default.
     pub fn config(&self) -> Result<Config> {
-        let path = self.config_file();
-        let text = read_text(&path)?.unwrap_or_default();
+        let (path, text) = (self.config_file(), self.config_text()?);
         let mut config: Config = toml::from_str(&text).map_err(|error| {
             let line = error.span().map_or(1, |span| 1 + text[..span.start].matches('\n').count());
-            Error::Invalid(format!("{}, line {line}: {}", path.display(), error.message()))
+            Error::Invalid(format!("{}, line {line}: {}", path.display(), explain(error.message())))
         })?;
         if config.namenodes.is_empty() {
             let local = read_text(&self.local_address_file())?.unwrap_or_default();
             config.namenodes.extend(local.lines().map(str::to_owned));
         }
         Ok(Config { path, ..config })
+    }
+}
+
+/// Adds the nearest right word to serde's "unknown field `a`, expected one of `b`, `c`".
+fn explain(message: &str) -> String {
+    let mut quoted = message.lines().next().unwrap_or_default().split('`').skip(1).step_by(2);
+    let wrong = quoted.next().filter(|_| message.starts_with("unknown "));
+    let nearest = wrong.and_then(|wrong| {
+        quoted.min_by_key(|right| strsim::damerau_levenshtein(&wrong.to_lowercase(), right))
+    });
+    match (message.split_once(", expected"), nearest) {
+        (Some((what, _)), Some(nearest)) => {
+            format!("{what}; did you mean `{nearest}`? `hdfs config` lists all settings")
+        }
+        _ => message.to_owned(),
     }
 }
 
@@ -148,35 +169,25 @@ impl Config {
         flat.into_iter().collect()
     }
 
-    /// The `[namenode]` table.
-    pub fn namenode<T: DeserializeOwned>(&self) -> Result<T> {
-        self.parse("namenode", &self.namenode)
+    /// One of the servers' tables, such as `namenode`.
+    pub fn table<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        let table = match name {
+            "namenode" => &self.namenode,
+            "datanode" => &self.datanode,
+            "jobtracker" => &self.jobtracker,
+            "tasktracker" => &self.tasktracker,
+            "gateway" => &self.gateway,
+            "log" => &self.log,
+            _ => return Err(self.invalid(format!("there is no table [{name}]"))),
+        };
+        let one_line =
+            |error: toml::de::Error| explain(&error.to_string()).trim().replace('\n', " ");
+        let parsed = table.clone().try_into();
+        parsed.map_err(|error| self.invalid(format!("[{name}]: {}", one_line(error))))
     }
 
-    /// The `[datanode]` table.
-    pub fn datanode<T: DeserializeOwned>(&self) -> Result<T> {
-        self.parse("datanode", &self.datanode)
-    }
-
-    /// The `[jobtracker]` table.
-    pub fn jobtracker<T: DeserializeOwned>(&self) -> Result<T> {
-        self.parse("jobtracker", &self.jobtracker)
-    }
-
-    /// The `[tasktracker]` table.
-    pub fn tasktracker<T: DeserializeOwned>(&self) -> Result<T> {
-        self.parse("tasktracker", &self.tasktracker)
-    }
-
-    fn parse<T: DeserializeOwned>(&self, name: &str, table: &toml::Table) -> Result<T> {
-        let one_line = |error: toml::de::Error| error.to_string().trim().replace('\n', " ");
-        table
-            .clone()
-            .try_into()
-            .map_err(|error| self.invalid(format!("[{name}]: {}", one_line(error))))
-    }
-
-    fn invalid(&self, problem: String) -> Error {
+    /// The error for a `problem` with this file.
+    pub fn invalid(&self, problem: String) -> Error {
         Error::Invalid(format!("{}: {problem}", self.path.display()))
     }
 }

@@ -5,6 +5,7 @@
 //! - `link` reports to the NameNode, and hands its orders to `orders`.
 //! - `scanner` rereads every replica now and then.
 
+mod addresses;
 mod link;
 mod memory;
 mod node;

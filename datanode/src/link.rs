@@ -10,6 +10,7 @@ use minihdfs_proto::heartbeat::{
     ReplicaEvent, ReplicaEvents,
 };
 use minihdfs_proto::rpc::{Call, Peer};
+use minihdfs_proto::software::Software;
 use minihdfs_proto::{BlockId, Clock, Error, Remedy, Result, Session};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -90,12 +91,14 @@ impl Links {
 
     async fn attend(&self, address: &str) -> Result<Infallible> {
         let peer = self.node.namenodes.endpoint().namenode_at(address).await?;
+        let mut addresses = self.node.addresses();
         let session = self.register(&peer).await?;
         tokio::select! {
             // A report must be listening for events before an order can cause one.
             biased;
             ended = self.report(&peer, session) => ended,
             ended = self.beat(&peer, session) => ended,
+            _ = addresses.changed() => Err(Error::Unregistered),
         }
     }
 
@@ -106,9 +109,9 @@ impl Links {
     async fn register(&self, peer: &Peer) -> Result<Session> {
         let node = &self.node;
         let host_name = || rustix::system::uname().nodename().to_string_lossy().into();
-        let addresses = node.endpoints().iter().map(|endpoint| endpoint.address());
         let registration = Register {
-            addresses: addresses.collect::<Result<_>>()?,
+            addresses: node.addresses().borrow().clone(),
+            software: Software::this(),
             local_socket: node.local_socket,
             rack: node.settings.rack.clone(),
             machine: node.settings.machine.clone().unwrap_or_else(host_name),

@@ -1,22 +1,24 @@
-use std::net::{SocketAddr, UdpSocket};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use minihdfs_proto::heartbeat::Load;
+use minihdfs_proto::heartbeat::{Load, ReplicaEvent};
 use minihdfs_proto::namenode::LocalSocket;
 use minihdfs_proto::rpc::{Endpoint, NameNodes, Router};
 use minihdfs_proto::security::{BlockAccess, BlockToken, Credentials, Revocations, TokenKey};
 use minihdfs_proto::{BlockId, Clock, Error, Name, Result};
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::memory::Memory;
 use crate::store::{RealDisk, Store, Volume};
-use crate::{Settings, link, pipeline, reads, scanner};
+use crate::{Settings, addresses, link, pipeline, reads, scanner};
 
-const CORES_PER_ENDPOINT: usize = 8;
+const UPKEEP_EVERY: Duration = Duration::from_secs(5);
+const DRAIN_POLL: Duration = Duration::from_millis(50);
 
 /// A running DataNode.
 pub struct DataNode {
@@ -33,6 +35,7 @@ pub struct DataNode {
     /// When the copies made so far will have been paid for, at the configured rate.
     pub(crate) copies_paid_until: Mutex<Instant>,
     endpoints: Vec<Endpoint>,
+    addresses: watch::Sender<Vec<SocketAddr>>,
     streams: AtomicU32,
 }
 
@@ -46,7 +49,7 @@ pub(crate) struct Trust {
 impl DataNode {
     /// Finds the replicas of the node in `folder`, which the caller has locked, and binds its
     /// sockets. With `new_disks`, a disk that was used before and is now empty is set up afresh.
-    pub fn open(
+    pub async fn open(
         folder: &Path,
         credentials: &Credentials,
         namenodes: NameNodes,
@@ -57,7 +60,8 @@ impl DataNode {
         let mut memory = Memory::load(folder)?;
         let store = Store::load(open_volumes(folder, &settings, &mut memory, new_disks)?);
         memory.save(folder)?;
-        let endpoints = bind_endpoints(&settings, &namenodes, credentials)?;
+        let endpoints = addresses::bind(&settings, &namenodes, credentials)?;
+        let addresses = addresses::advertised(&settings, &namenodes, &endpoints).await?;
         let local_listener = reads::bind_local()
             .inspect_err(|error| tracing::info!("no short cut for local readers: {error}"))
             .ok();
@@ -73,6 +77,7 @@ impl DataNode {
             bytes_served: 0.into(),
             copies_paid_until: Mutex::new(Instant::now()),
             endpoints,
+            addresses: watch::Sender::new(addresses),
             streams: 0.into(),
         });
         if let Some((listener, _)) = local_listener {
@@ -84,6 +89,26 @@ impl DataNode {
     /// The endpoints for block data, each on a thread of its own. Serve a router on all of them.
     pub fn endpoints(&self) -> &[Endpoint] {
         &self.endpoints
+    }
+
+    /// Where others reach those endpoints.
+    pub fn addresses(&self) -> watch::Receiver<Vec<SocketAddr>> {
+        self.addresses.subscribe()
+    }
+
+    /// Whether it has been admitted by a NameNode.
+    pub fn has_registered(&self) -> bool {
+        self.trust.lock().is_some()
+    }
+
+    /// Says that it is stopping only for a while, and returns when no read or write is under way.
+    pub async fn drain(&self) {
+        self.store.announce(ReplicaEvent::Leaving);
+        // Time for that to arrive, and for those who were just sent here to come.
+        tokio::time::sleep(4 * DRAIN_POLL).await;
+        while self.streams.load(Relaxed) > 0 {
+            tokio::time::sleep(DRAIN_POLL).await;
+        }
     }
 
     /// The folders of the disks that work.
@@ -105,13 +130,19 @@ impl DataNode {
             tokio::spawn(self.clone().watch(volume.clone()));
         }
         tokio::spawn(scanner::run(self.clone()));
-        tokio::spawn(self.clone().release_memory_when_idle());
+        tokio::spawn(self.clone().keep_up());
         link::run(&self).await
     }
 
-    async fn release_memory_when_idle(self: Arc<Self>) {
+    async fn keep_up(self: Arc<Self>) {
         loop {
-            tokio::time::sleep(Duration::from_secs(5)).await;
+            tokio::time::sleep(UPKEEP_EVERY).await;
+            // Without a route or a name server, the last addresses are the best guess.
+            if let Ok(now) =
+                addresses::advertised(&self.settings, &self.namenodes, &self.endpoints).await
+            {
+                self.addresses.send_if_modified(|known| std::mem::replace(known, now) != *known);
+            }
             if self.streams.load(Relaxed) == 0 {
                 minihdfs_proto::sys::release_memory();
             }
@@ -161,7 +192,7 @@ impl DataNode {
         result
     }
 
-    pub(crate) fn load(&self) -> Load {
+    pub fn load(&self) -> Load {
         Load {
             disks: self.store.volumes.iter().map(|volume| volume.usage()).collect(),
             streams: self.streams.load(Relaxed),
@@ -190,32 +221,4 @@ fn open_volumes(
         volumes.push(volume);
     }
     Ok(volumes)
-}
-
-fn bind_endpoints(
-    settings: &Settings,
-    namenodes: &NameNodes,
-    credentials: &Credentials,
-) -> Result<Vec<Endpoint>> {
-    let mut first = settings.listen.unwrap_or(([0; 4], 0).into());
-    if first.ip().is_unspecified() {
-        first.set_ip(address_towards(namenodes)?.ip());
-    }
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let count = settings.endpoints.map_or(cores.div_ceil(CORES_PER_ENDPOINT) as u16, u16::from);
-    let port = |number| if first.port() == 0 { 0 } else { first.port().saturating_add(number) };
-    (0..count)
-        .map(|number| Endpoint::bind_on_thread((first.ip(), port(number)).into(), credentials))
-        .collect()
-}
-
-/// Asks the kernel which address it would send from. No packet is sent.
-fn address_towards(namenodes: &NameNodes) -> Result<SocketAddr> {
-    let socket = UdpSocket::bind((namenodes.endpoint().address()?.ip(), 0));
-    let address = socket.and_then(|socket| {
-        let mut tries = namenodes.known().into_iter().map(|member| socket.connect(member.address));
-        tries.find(Result::is_ok).unwrap_or(Err(std::io::ErrorKind::NetworkUnreachable.into()))?;
-        socket.local_addr()
-    });
-    address.map_err(|error| Error::Invalid(format!("no route leads to the NameNode: {error}")))
 }

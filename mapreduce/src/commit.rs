@@ -4,7 +4,7 @@
 //! are done, the files of the attempts that count move into a folder there, which one rename then
 //! makes the output. What other attempts wrote is deleted with the rest.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use crate::JobError;
@@ -21,6 +21,11 @@ pub enum Stage {
 pub struct Staging<'a> {
     storage: &'a dyn Storage,
     spec: &'a JobSpec,
+}
+
+/// Where the attempt with this prefix keeps the file that is to have the path `name` in the output.
+pub fn staged(prefix: &str, name: &str) -> String {
+    format!("{prefix}{}", &blake3::hash(name.as_bytes()).to_hex()[..16])
 }
 
 impl<'a> Staging<'a> {
@@ -67,22 +72,31 @@ impl<'a> Staging<'a> {
     /// It may follow a commit that was cut short, even one with other winners.
     pub fn commit(&self, winners: &[(AttemptId, Vec<String>)]) -> Result<(), JobError> {
         let (draft, output) = (self.draft(), &self.spec.output);
-        let files = winners
+        let mut writers = BTreeMap::new();
+        for (attempt, names) in winners {
+            for name in names {
+                if let Some(other) = writers.insert(name, *attempt) {
+                    return Err(JobError::Clash(name.clone(), other.task, attempt.task));
+                }
+            }
+        }
+        let mut moves: Vec<_> = writers
             .iter()
-            .flat_map(|(attempt, names)| names.iter().map(move |name| (*attempt, name)));
-        let mut moves: Vec<_> = files
-            .map(|(attempt, name)| (self.prefix(attempt) + name, format!("{draft}/{name}")))
+            .map(|(name, &attempt)| {
+                (staged(&self.prefix(attempt), name), format!("{draft}/{name}"))
+            })
             .collect();
-        let paths_in = |folder: &str| {
-            let files = self.storage.list(folder)?;
-            Ok::<BTreeSet<_>, io::Error>(files.into_iter().map(|file| file.path).collect())
-        };
-        let mut strays = paths_in(&draft)?;
+        let mut strays = self.files_below(&draft)?;
         if !strays.is_empty() {
-            let unmoved = paths_in(&self.folder())?;
+            let unmoved = self.files_below(&self.folder())?;
             moves.retain(|(from, to)| unmoved.contains(from) || !strays.remove(to));
             strays.iter().try_for_each(|stray| self.storage.delete_tree(stray))?;
         }
+        let folders: BTreeSet<_> =
+            writers.keys().filter_map(|name| name.rsplit_once('/')).map(|it| it.0).collect();
+        folders
+            .iter()
+            .try_for_each(|folder| self.storage.mkdirs(&format!("{draft}/{folder}"), false))?;
         self.storage.rename_all(&moves)?;
         self.storage.create(&format!("{draft}/_SUCCESS"))?.close()?;
         if self.spec.overwrite && self.storage.stat(output)?.is_some() {
@@ -92,6 +106,18 @@ impl<'a> Staging<'a> {
             io::ErrorKind::AlreadyExists => JobError::OutputExists(output.clone()),
             _ => error.into(),
         })
+    }
+
+    fn files_below(&self, folder: &str) -> io::Result<BTreeSet<String>> {
+        let mut paths = BTreeSet::new();
+        for entry in self.storage.list(folder)? {
+            paths.extend(if entry.is_folder {
+                self.files_below(&entry.path)?
+            } else {
+                [entry.path].into()
+            });
+        }
+        Ok(paths)
     }
 
     pub fn clean_up(&self) -> io::Result<()> {

@@ -12,6 +12,10 @@ pub enum JobError {
     NestedFolder(String),
     #[error("the output `{0}' exists already; remove it, or choose another")]
     OutputExists(String),
+    #[error("the tasks {1} and {2} have both written {0:?}; give each task names of its own")]
+    Clash(String, crate::protocol::TaskId, crate::protocol::TaskId),
+    #[error("`{0}' cannot be replaced, since it holds the trash or the records of jobs")]
+    OutputIsVital(String),
     #[error("the output would replace the input `{0}'; choose another")]
     OutputHoldsInput(String),
     #[error("`{0}' is not a job's output, so it is not replaced; remove it, or choose another")]

@@ -203,9 +203,13 @@ impl Launcher {
 
     fn submit<J: Job>(&self, plan: Plan<J>) -> Result<JobHandle> {
         let plan = self.common.files.iter().fold(plan, |plan, file| plan.file(file));
-        Ok(self.runner.submit(
-            self.common.archives.iter().fold(plan, |plan, archive| plan.archive(archive)),
-        )?)
+        let plan = self.common.archives.iter().fold(plan, |plan, archive| plan.archive(archive));
+        let job = self.runner.submit(plan)?;
+        // The job is running, so trouble is for whoever waits for it to report.
+        if let Ok(Some(address)) = job.tracking_address() {
+            eprintln!("{}: {address}", job.id());
+        }
+        Ok(job)
     }
 }
 

@@ -30,8 +30,7 @@ impl LocalRun {
     pub fn start(engine: Engine, Submit { spec, maps }: Submit) -> Result<Arc<Self>, JobError> {
         let now = Timestamp::now();
         let id = JobId { epoch: now.0.unsigned_abs(), number: 1 };
-        let mut status = JobStatus::bare(id, &spec, &"local".into(), now, JobState::Running);
-        (status.maps.total, status.reduces.total) = (spec.maps, spec.reducers);
+        let status = JobStatus::bare(id, &spec, &"local".into(), now, JobState::Running);
         let run = Arc::new(Self {
             status: Mutex::new(status),
             has_ended: Condvar::new(),

@@ -111,8 +111,6 @@ impl JobStatus {
             }
             JobState::Killed => format!("{} was killed", self.id),
         }];
-        lines
-            .extend(self.waiting_for.iter().map(|reason| format!("  It is waiting for {reason}.")));
         let mut before = Duration::ZERO;
         for (name, phase) in [("map", self.maps), ("reduce", self.reduces)] {
             if let Some(after) = phase.finished_after {
@@ -122,17 +120,24 @@ impl JobStatus {
         }
         lines.extend(self.counters.iter().map(|(name, count)| format!("  {name:<30} {count:>15}")));
         lines.extend(self.task_statuses.iter().map(|(task, status)| format!("  {task}: {status}")));
-        lines.extend(self.skipped.iter().map(|what| format!("  Skipped {what}")));
+        lines.extend(self.advice().iter().map(|advice| format!("  {advice}")));
+        printable(&lines.join("\n"))
+    }
+
+    /// What its author should know about it, in sentences.
+    pub fn advice(&self) -> Vec<String> {
+        let mut lines: Vec<_> = self.skipped.iter().map(|what| format!("Skipped {what}")).collect();
+        lines.extend(self.waiting_for.iter().map(|reason| format!("It is waiting for {reason}.")));
         if self.state == JobState::Succeeded && self.maps.total == 0 {
-            lines.push("  The input has no files, so the output is empty. Names that start with _ or . are skipped.".to_owned());
+            lines.push("The input has no files, so the output is empty. Names that start with _ or . are skipped.".to_owned());
         }
         if let Some((partition, times)) = self.heavy_partition {
-            lines.push(format!("  Reducer {partition} got {times:.0} times as much as the others: a few keys may hold most records."));
+            lines.push(format!("Reducer {partition} got {times:.0} times as much as the others: a few keys may hold most records."));
         }
         if self.reduces.total == 1 && self.counters.get("REDUCE_SHUFFLE_BYTES") > 1 << 30 {
-            lines.push("  One reducer did all the reducing. Try --reducers auto.".to_owned());
+            lines.push("One reducer did all the reducing. Try --reducers auto.".to_owned());
         }
-        printable(&lines.join("\n"))
+        lines
     }
 
     /// The same for programs.
@@ -144,6 +149,7 @@ impl JobStatus {
             "user": self.user,
             "state": self.state,
             "output": self.output,
+            "tracking_address": self.tracking_address,
             "submitted": self.submitted.to_jiff(),
             "seconds": self.elapsed.as_secs_f64(),
             "maps": phase(self.maps),

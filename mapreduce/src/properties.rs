@@ -71,6 +71,11 @@ properties! {
     TRUNCATE_ENVIRONMENT = "stream.jobconf.truncate.limit";
 }
 
+/// Refuses values that no job could have.
+pub fn check(properties: &Properties) -> Result<()> {
+    Tuning::from(properties).map(drop)
+}
+
 const MIB: u64 = 1 << 20;
 /// What a task process needs besides its buffers.
 const OVERHEAD_MB: u64 = 50;
@@ -108,6 +113,11 @@ impl Tuning {
         let number = |property, allowed, default| {
             Ok::<_, Error>(properties.number(property, allowed)?.unwrap_or(default))
         };
+        // Hadoop's own files say -1 for "not set".
+        let memory = |property, default| match properties.text(property) {
+            Some("-1") => Ok(default),
+            _ => number(property, 64..=1 << 20, default),
+        };
         let part_of = |bytes: usize, property, default| {
             Ok::<_, Error>(
                 (bytes as f64 * properties.fraction(property)?.unwrap_or(default)) as usize,
@@ -117,8 +127,8 @@ impl Tuning {
             |property, default| Ok::<_, Error>(properties.flag(property)?.unwrap_or(default));
 
         let sort_mb = number(SORT_MB, 1..=2047, 100)?;
-        let map_mb = number(MAP_MEMORY_MB, 64..=1 << 20, 1024.max(2 * sort_mb))?;
-        let reduce_mb = number(REDUCE_MEMORY_MB, 64..=1 << 20, 1024)?;
+        let map_mb = memory(MAP_MEMORY_MB, 1024.max(2 * sort_mb))?;
+        let reduce_mb = memory(REDUCE_MEMORY_MB, 1024)?;
         if sort_mb + OVERHEAD_MB > map_mb {
             let (sort, memory) = (SORT_MB.0[0], MAP_MEMORY_MB.0[0]);
             return Err(Error::Invalid(format!(

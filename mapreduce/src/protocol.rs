@@ -112,6 +112,21 @@ pub struct AttemptId {
     pub number: u32,
 }
 
+impl AttemptId {
+    /// Each JobTracker that takes a job over numbers its attempts from a higher multiple of this.
+    pub(crate) const NUMBERS_PER_TERM: u32 = 1000;
+
+    /// Without the job, as in `m_000003_0`.
+    pub fn short(&self) -> String {
+        format!("{}_{}", self.task, self.number)
+    }
+
+    /// Whether it is the first that its JobTracker has made of the task.
+    pub fn is_first(&self) -> bool {
+        self.number.is_multiple_of(Self::NUMBERS_PER_TERM)
+    }
+}
+
 impl fmt::Display for AttemptId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "attempt_{}_{:04}_{}_{}", self.job.epoch, self.job.number, self.task, self.number)
@@ -250,19 +265,28 @@ pub enum Fate {
     Lost,
 }
 
-impl fmt::Display for Fate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Fate {
+    pub fn word(&self) -> &'static str {
         match self {
-            Self::Running => f.write_str("running"),
-            Self::Succeeded => f.write_str("succeeded"),
-            Self::Failed(cause) => write!(f, "failed: {cause}"),
-            Self::Killed => f.write_str("killed"),
-            Self::Lost => f.write_str("lost with its node"),
+            Self::Running => "running",
+            Self::Succeeded => "succeeded",
+            Self::Failed(_) => "failed",
+            Self::Killed => "killed",
+            Self::Lost => "lost",
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+impl fmt::Display for Fate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Failed(cause) => write!(f, "failed: {cause}"),
+            other => f.write_str(other.word()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum JobState {
     Running,
@@ -278,6 +302,8 @@ pub struct JobStatus {
     pub user: Name,
     pub state: JobState,
     pub output: String,
+    /// The job's web page. A local job has none.
+    pub tracking_address: Option<String>,
     pub submitted: Timestamp,
     pub maps: PhaseStatus,
     pub reduces: PhaseStatus,
@@ -312,9 +338,10 @@ impl JobStatus {
             user: user.clone(),
             state,
             output: spec.output.clone(),
+            tracking_address: None,
             submitted,
-            maps: PhaseStatus::default(),
-            reduces: PhaseStatus::default(),
+            maps: PhaseStatus { total: spec.maps, ..PhaseStatus::default() },
+            reduces: PhaseStatus { total: spec.reducers, ..PhaseStatus::default() },
             counters: Counters::default(),
             elapsed: Duration::ZERO,
             failure: None,

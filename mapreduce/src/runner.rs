@@ -190,6 +190,11 @@ impl Runner {
             return Err(JobError::OutputExists(output));
         }
         let folder = storage.real_path(&output)?;
+        if let Some(client) = &self.client
+            && (client.trash()?.starts_with(&output.parse()?) || folder.starts_with("/system"))
+        {
+            return Err(JobError::OutputIsVital(output));
+        }
         for input in inputs {
             if storage.real_path(&input.path)?.starts_with(&folder) {
                 return Err(JobError::OutputHoldsInput(input.path.clone()));
@@ -272,6 +277,11 @@ impl JobHandle {
     /// Its state, progress and counters.
     pub fn status(&self) -> Result<JobStatus, JobError> {
         self.watch(Duration::ZERO)
+    }
+
+    /// The address of its web page. A local job has none.
+    pub fn tracking_address(&self) -> Result<Option<String>, JobError> {
+        Ok(self.status()?.tracking_address)
     }
 
     /// Its status when it has ended, or after `wait`.

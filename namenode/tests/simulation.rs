@@ -249,6 +249,7 @@ impl Simulation {
         let registration = Register {
             addresses: vec![([127, 0, 0, 1], index as u16).into()],
             local_socket: None,
+            software: minihdfs_proto::software::Software::this(),
             rack: format!("rack{}", index % 5).into(),
             machine: name.clone(),
             process: Process { pid: 1, nonce: node.restarts },

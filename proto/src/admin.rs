@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::group::MemberReport;
 use crate::heartbeat::DiskUsage;
+use crate::namenode::Usage;
 use crate::rpc::NameNodes;
-use crate::security::{Credentials, Principal, Role};
+use crate::security::{Credentials, Principal, Purpose, Role, UserToken};
+use crate::software::Software;
 use crate::{DfsPath, Error, Name, Result, Timestamp, calls, durable};
 
 calls! {
@@ -19,6 +21,9 @@ calls! {
     24: Balance -> BalanceProgress;
     25: Backup -> BackupHeader;
     26: ConfirmHistory -> ();
+    27: Invite -> Credentials;
+    28: Redeem -> Admission;
+    29: IssueToken -> UserToken;
 }
 
 /// Journaled as they are: add variants at the end only.
@@ -64,6 +69,14 @@ pub struct ClusterReport {
     pub blocks: u64,
     /// Blocks that are waiting for a copy, or being copied.
     pub repairing: u64,
+    /// At the rate of the last half minute.
+    pub repair_ends_in: Option<Duration>,
+    /// Blocks with no good replica on a live node, and with fewer than they could have. Both are
+    /// counted in the background, and may be some seconds old.
+    pub unreadable: u64,
+    pub under_replicated: u64,
+    /// What the root holds.
+    pub usage: Usage,
     pub namenodes: Vec<MemberReport>,
     /// It grows by one whenever a NameNode takes the lead.
     pub term: u64,
@@ -81,9 +94,12 @@ pub struct NodeReport {
     pub machine: Name,
     pub address: Option<std::net::SocketAddr>,
     pub pid: Option<u32>,
+    pub software: Option<Software>,
     /// It is heard from, and its block report is in.
     pub is_live: bool,
     pub silent_for: Duration,
+    /// It was stopped in good order, and is expected back.
+    pub is_restarting: bool,
     pub service: Service,
     /// Out of service, and no block depends on it any more.
     pub can_stop: bool,
@@ -91,8 +107,35 @@ pub struct NodeReport {
     /// Replicas whose ids this NameNode never issued. They are kept.
     pub foreign_replicas: u64,
     pub disks: Vec<DiskUsage>,
+    /// Reads and writes under way.
+    pub streams: u32,
     /// Block bytes sent to readers over QUIC since the node started.
     pub bytes_served: u64,
+}
+
+impl NodeReport {
+    /// In a few words, for people.
+    pub fn state(&self) -> String {
+        let presence = match self {
+            Self { is_live: true, .. } => "live",
+            Self { is_restarting: true, .. } => "restarting",
+            _ => "silent",
+        };
+        let readiness = if self.can_stop { "can stop" } else { "still needed" };
+        match self.service {
+            Service::Active | Service::Removed => presence.to_owned(),
+            Service::Decommissioning => format!("{presence}, decommissioning, {readiness}"),
+            Service::Maintenance { until } => {
+                format!("{presence}, in maintenance until {}, {readiness}", until.local())
+            }
+        }
+    }
+
+    /// The bytes that replicas take, and that are left for more.
+    pub fn space(&self) -> (u64, u64) {
+        let sum = |of: fn(&DiskUsage) -> u64| self.disks.iter().map(of).sum();
+        (sum(|disk| disk.used), sum(|disk| disk.available))
+    }
 }
 
 /// Checks one page of the files below `path`: those that come after `after`.
@@ -143,6 +186,41 @@ impl std::ops::AddAssign for Health {
 pub struct IssueCredentials {
     pub name: Name,
     pub role: Role,
+}
+
+/// Makes an invitation: credentials that are good only for [`Redeem`].
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Invite {
+    pub invitee: Invitee,
+    pub lifetime: Duration,
+}
+
+/// An invitation with a name can be redeemed once.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Invitee {
+    User(Name),
+    /// Without a name, any number of nodes may join, under names that are not taken.
+    DataNode(Option<Name>),
+    NameNode(Name),
+}
+
+/// With the name that the caller would like, if the invitation has none.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Redeem(pub Name);
+
+#[derive(Serialize, Deserialize)]
+pub struct Admission {
+    pub credentials: Credentials,
+    /// For a NameNode.
+    pub authority_pem: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct IssueToken {
+    /// By default the caller. Only an administrator may name another.
+    pub user: Option<Name>,
+    pub purpose: Purpose,
+    pub lifetime: Duration,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

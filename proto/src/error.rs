@@ -39,6 +39,8 @@ pub enum Error {
     Unreadable { path: DfsPath, offset: u64, cause: String },
     #[error("{0}")]
     NotReady(String),
+    #[error("there is no job {0}; see `hdfs job list`")]
+    NoJob(String),
     #[error("this NameNode is not the leader")]
     NotLeader,
     #[error("the node is not registered")]

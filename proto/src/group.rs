@@ -1,16 +1,18 @@
 //! The NameNodes as a group: who belongs to it, and who leads.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::security::{Credentials, Principal};
+use crate::admin::Admission;
+use crate::security::Principal;
 use crate::{Error, Name, Result, calls};
 
 calls! {
     50: FindLeader -> Standing;
-    51: EquipNameNode -> Equipment;
+    51: EquipNameNode -> Admission;
     52: RemoveNameNode -> ();
 }
 
@@ -21,6 +23,14 @@ pub struct Member {
     pub name: Name,
     /// `HOST:PORT`. The host is looked up anew whenever it is sought.
     pub address: String,
+}
+
+impl Member {
+    /// By how it is written. Many machines resolve their own name to a loopback address too.
+    pub fn is_loopback(&self) -> bool {
+        self.address.starts_with("localhost:")
+            || self.address.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_loopback())
+    }
 }
 
 impl FromStr for Member {
@@ -68,12 +78,6 @@ pub struct Standing {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct EquipNameNode(pub Name);
 
-#[derive(Serialize, Deserialize)]
-pub struct Equipment {
-    pub credentials: Credentials,
-    pub authority_pem: String,
-}
-
 /// Takes a member out of the group, and ends its credentials.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RemoveNameNode(pub Name);
@@ -89,4 +93,16 @@ pub struct MemberReport {
     pub is_live: bool,
     /// How many journal entries it lacks.
     pub behind: u64,
+}
+
+impl MemberReport {
+    /// In a few words, for people.
+    pub fn state(&self) -> String {
+        match self {
+            Self { is_leader: true, .. } => "leader".to_owned(),
+            Self { is_live: false, .. } => "silent".to_owned(),
+            Self { votes: false, behind, .. } => format!("joining, {behind} changes behind"),
+            _ => "follower".to_owned(),
+        }
+    }
 }

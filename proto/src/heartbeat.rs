@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::group::Member;
 use crate::namenode::{LocalSocket, NodeAddress};
 use crate::security::{BlockToken, Revocations, TokenKey};
+use crate::software::Software;
 use crate::{BlockId, ClusterId, Epoch, Name, Session, Tick, calls};
 
 /// The longest that a heartbeat is held.
@@ -33,6 +34,7 @@ pub struct Register {
     pub rack: Name,
     pub machine: Name,
     pub process: Process,
+    pub software: Software,
     pub history: Option<History>,
     pub load: Load,
 }
@@ -175,6 +177,8 @@ pub enum ReplicaEvent {
     Holds(Replica),
     Gone(BlockId),
     CopyFailed(BlockId),
+    /// The node is about to stop, and expects to be back soon.
+    Leaving,
     /// All deletions that were ordered before this session and term have been reported.
     Obeys {
         session: Session,

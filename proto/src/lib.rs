@@ -19,6 +19,7 @@ mod outbox;
 mod path;
 pub mod rpc;
 pub mod security;
+pub mod software;
 pub mod sys;
 mod time;
 

@@ -22,6 +22,11 @@ mod imp {
         };
     }
 
+    /// If that is refused, the pipe is only slower.
+    pub fn enlarge_pipe(end: impl std::os::fd::AsFd, bytes: usize) {
+        let _ = rustix::pipe::fcntl_setpipe_size(end, bytes);
+    }
+
     /// An empty vector whose memory, if large, is backed by huge pages.
     pub fn huge_vec<T>(capacity: usize) -> Vec<T> {
         const HUGE_PAGE: usize = 2 << 20;
@@ -90,6 +95,8 @@ mod imp {
     use std::os::unix::net::{SocketAddr, UnixStream};
 
     pub fn start_writeback(_: &File, _offset: u64, _length: u64) {}
+
+    pub fn enlarge_pipe(_: impl std::os::fd::AsFd, _bytes: usize) {}
 
     pub fn huge_vec<T>(capacity: usize) -> Vec<T> {
         Vec::with_capacity(capacity)

@@ -12,6 +12,12 @@ impl Timestamp {
         Self(jiff::Timestamp::now().as_millisecond())
     }
 
+    /// To the minute, in this machine's time zone.
+    pub fn local(self) -> String {
+        let time = jiff::tz::TimeZone::system().to_datetime(self.to_jiff());
+        time.strftime("%Y-%m-%d %H:%M").to_string()
+    }
+
     /// Times beyond the calendar's range become 1970.
     pub fn to_jiff(self) -> jiff::Timestamp {
         jiff::Timestamp::from_millisecond(self.0).unwrap_or_default()
@@ -63,13 +69,27 @@ impl Clock {
 }
 
 /// A duration in a configuration file, such as `"30s"` or `"1h 30m"`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "jiff::Span")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "jiff::Span", into = "String")]
 pub struct Interval(pub Duration);
 
 impl Interval {
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
+    }
+}
+
+impl From<Interval> for String {
+    fn from(Interval(duration): Interval) -> String {
+        format!("{:#}", jiff::SignedDuration::try_from(duration).unwrap_or_default())
+    }
+}
+
+impl std::str::FromStr for Interval {
+    type Err = jiff::Error;
+
+    fn from_str(text: &str) -> Result<Self, jiff::Error> {
+        text.parse::<jiff::Span>()?.try_into()
     }
 }
 

@@ -108,6 +108,8 @@ pub async fn restore(home: &Home, backup: &Path, folder: Option<PathBuf>) -> Res
 }
 
 pub async fn go_alone(home: &Home, folder: Option<PathBuf>, others_are_lost: bool) -> Result<()> {
+    let is_clear = folder.is_some() || LocalCluster::of(home).members().len() < 2;
+    ensure!(is_clear, "name the survivor's folder with --dir; `hdfs cluster status` lists them");
     let target = Target::find(home, folder)?;
     let authority = Authority::load(&target.folder)?;
     target.require_others_down().await?;
@@ -164,7 +166,9 @@ impl Target {
     async fn require_others_down(&self) -> Result<()> {
         let Some(credentials) = &self.credentials else { return Ok(()) };
         let answers = async |member: &Member| {
-            let Ok(only) = NameNodes::only(member, credentials) else { return false };
+            let Ok(only) = NameNodes::new(std::slice::from_ref(member), credentials) else {
+                return false;
+            };
             let Ok(peer) = only.endpoint().namenode_at(&member.address).await else { return false };
             let call = FindLeader { after_term: u64::MAX, is_patient: false };
             matches!(only.endpoint().call(&peer, &call).await, Ok(_) | Err(Error::Denied(_)))

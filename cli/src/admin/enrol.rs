@@ -4,9 +4,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use minihdfs_client::{Client, Home, Member, Name};
-use minihdfs_proto::admin::{Account, AdminEdit, GetReport, IssueCredentials, ListUsers};
-use minihdfs_proto::durable;
+use minihdfs_proto::admin::{
+    Account, AdminEdit, Admission, GetReport, IssueCredentials, ListUsers,
+};
 use minihdfs_proto::security::{Authority, Credentials, Identity, Role, check_account_name};
+use minihdfs_proto::{Error, durable};
 
 use super::{administer, role_of};
 
@@ -19,30 +21,48 @@ pub fn own_name() -> String {
 }
 
 /// A cluster's first administrator gets credentials before there is a NameNode to make an account.
-pub async fn ensure_own_account(client: &Client) -> Result<()> {
-    if client.namenodes().call(&ListUsers).await?.iter().any(|(name, _)| name == client.user()) {
-        return Ok(());
+/// Returns the users.
+pub async fn ensure_own_account(client: &Client) -> Result<Vec<(Name, Account)>> {
+    let mut users = client.namenodes().call(&ListUsers).await?;
+    if users.iter().all(|(name, _)| name != client.user()) {
+        let (name, account) =
+            (Name::from(client.user()), Account { is_admin: true, groups: Vec::new() });
+        users.push((name.clone(), account.clone()));
+        administer(client, AdminEdit::SetUser { name, account }).await?;
     }
-    let account = Account { is_admin: true, groups: Vec::new() };
-    administer(client, AdminEdit::SetUser { name: client.user().into(), account }).await
+    Ok(users)
 }
 
-pub fn init(home: &Home, address: &str, folder: &Path) -> Result<()> {
-    let member = Member { name: "nn1".into(), ..address.parse()? };
-    let namenode = Home::at(folder)?;
+/// Makes the folder of a new cluster's first NameNode, and the home of its first administrator.
+pub fn found(namenode: &Home, administrator: &Home, address: &Member) -> Result<()> {
     ensure!(
-        namenode.folder() != home.folder(),
-        "the NameNode needs a folder other than your HDFS_HOME"
+        namenode.folder() != administrator.folder(),
+        "the NameNode needs a folder other than your HDFS_HOME; name one with --dir"
     );
-    require_vacant(&namenode)?;
-    require_vacant(home)?;
-    let (authority, addresses) = (Authority::generate()?, [member]);
-    furnish(&namenode, &addresses, &authority.issue(&Identity::new("nn1", Role::NameNode))?)?;
-    authority.save(namenode.folder())?;
-    furnish(home, &addresses, &authority.issue(&Identity::new(&own_name(), Role::Admin))?)?;
-    eprintln!("Start the NameNode with: HDFS_HOME={} hdfs namenode", namenode.folder().display());
-    eprintln!("Then add each DataNode with: hdfs admin add-node NAME DIR");
+    require_vacant(namenode)?;
+    require_vacant(administrator)?;
+    let (authority, me) =
+        (Authority::generate()?, Member { name: "nn1".into(), ..address.clone() });
+    let (members, own) = ([me], Identity::new(&own_name(), Role::Admin));
+    furnish(administrator, &members, &authority.issue(&own)?)?;
+    configure(namenode, &members)?;
+    let credentials = authority.issue(&Identity::new("nn1", Role::NameNode))?;
+    equip(namenode.folder(), &Admission { credentials, authority_pem: Some(authority.to_pem()) })
+}
+
+pub fn init(home: &Home, address: &Member, folder: &Path) -> Result<()> {
+    let namenode = Home::at(folder)?;
+    found(&namenode, home, address)?;
+    eprintln!("Start the NameNode with: hdfs namenode --dir {}", namenode.folder().display());
+    eprintln!("Then add DataNodes with: hdfs admin invite datanode");
     Ok(())
+}
+
+/// The credentials come last, since they mark a folder as ready.
+pub fn equip(folder: &Path, Admission { credentials, authority_pem }: &Admission) -> Result<()> {
+    durable::create_folder(folder)?;
+    authority_pem.iter().try_for_each(|pem| Authority::from_pem(pem)?.save(folder))?;
+    Ok(credentials.save(folder)?)
 }
 
 pub async fn add_user(home: &Home, name: Name, folder: &Path, account: Account) -> Result<()> {
@@ -88,7 +108,7 @@ pub async fn add_node(home: &Home, name: Name, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn require_vacant(home: &Home) -> Result<()> {
+pub fn require_vacant(home: &Home) -> Result<()> {
     let credentials = home.folder().join(Credentials::FILE);
     ensure!(
         !credentials.exists(),
@@ -103,12 +123,13 @@ fn furnish(home: &Home, namenodes: &[Member], credentials: &Credentials) -> Resu
     Ok(credentials.save(home.folder())?)
 }
 
-/// A configuration that is there already is left as it is.
-pub(super) fn configure(home: &Home, namenodes: &[Member]) -> Result<()> {
+/// A configuration that lists NameNodes already is left as it is. To any other, they are added.
+pub fn configure(home: &Home, namenodes: &[Member]) -> Result<()> {
     durable::create_folder(home.folder())?;
-    if !home.config_file().exists() {
+    if let Err(Error::NoCluster(_)) = home.config()?.namenodes() {
         let list: Vec<_> = namenodes.iter().map(Member::to_string).collect();
-        let text = format!("namenodes = {}\n", serde_json::to_string(&list)?);
+        let rest = home.config_text()?;
+        let text = format!("namenodes = {}\n{rest}", serde_json::to_string(&list)?);
         durable::write(&home.config_file(), text.as_bytes())?;
     }
     Ok(())

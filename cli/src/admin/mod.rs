@@ -8,16 +8,16 @@ mod nodes;
 use std::path::PathBuf;
 
 use anyhow::Result;
-pub use enrol::{ensure_own_account, own_name};
+pub use enrol::{configure, ensure_own_account, equip, found, own_name, require_vacant};
 use jiff::SignedDuration;
-use minihdfs_client::{Attribute, Client, Home, Name};
+use minihdfs_client::{Attribute, Client, Home, Member, Name};
 use minihdfs_proto::Timestamp;
 use minihdfs_proto::admin::{Account, AdminEdit, ConfirmHistory, ListUsers, Service};
 use minihdfs_proto::namenode::Edit;
 use minihdfs_proto::security::{Principal, Role};
-pub use namenodes::equip as equip_namenode;
 
 use crate::terminal::{say, table};
+use crate::{join, web};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -28,14 +28,19 @@ pub enum Command {
     },
     /// Create a cluster for several machines, with you as its administrator
     #[command(
-        after_help = "Example:\n  hdfs admin init master.example.org:8020 /srv/namenode\n  HDFS_HOME=/srv/namenode hdfs namenode"
+        after_help = "Example:\n  hdfs admin init master.example.org:8020 /srv/namenode\n  hdfs namenode --dir /srv/namenode"
     )]
     Init {
         /// The host and UDP port at which the NameNode will be reached
-        address: String,
+        #[arg(value_name = "HOST:PORT")]
+        address: Member,
         /// The folder to make for the NameNode
         dir: PathBuf,
     },
+    /// Let another machine join, as a DataNode, a NameNode or a user
+    Invite(join::InviteArguments),
+    /// Print a token for HTTP and hdfs://
+    Token(web::TokenArguments),
     /// Add a user, and make DIR a ready HDFS_HOME for them
     #[command(
         after_help = "For a user who exists, this sets the groups and the role anew.\n\nExample:\n  hdfs admin add-user alice ./alice --groups staff,research"
@@ -161,6 +166,8 @@ pub async fn run(home: &Home, command: Command) -> Result<()> {
         Command::SetGroups { name, groups } => {
             enrol::set_groups(&connect().await?, name, groups).await?
         }
+        Command::Invite(arguments) => join::invite(&connect().await?, arguments).await?,
+        Command::Token(arguments) => web::token(&connect().await?, arguments).await?,
         Command::Users => users(&connect().await?).await?,
         Command::RevokeUser { name } => {
             administer(&connect().await?, AdminEdit::Revoke(Principal::User(name))).await?
@@ -197,7 +204,7 @@ pub async fn run(home: &Home, command: Command) -> Result<()> {
     Ok(())
 }
 
-async fn administer(client: &Client, edit: AdminEdit) -> Result<()> {
+pub async fn administer(client: &Client, edit: AdminEdit) -> Result<()> {
     Ok(client.edit(Edit::Admin(edit)).await?)
 }
 

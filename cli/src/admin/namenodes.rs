@@ -4,11 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use minihdfs_client::{Client, Home, Member, Name};
-use minihdfs_proto::durable;
-use minihdfs_proto::group::{EquipNameNode, Equipment, MemberReport, RemoveNameNode};
-use minihdfs_proto::security::Authority;
+use minihdfs_proto::group::{EquipNameNode, MemberReport, RemoveNameNode};
 
-use super::enrol::{configure, require_vacant};
+use super::enrol::{configure, equip, require_vacant};
 use crate::cluster::{self, LocalCluster};
 
 pub const ADD_HELP: &str = "\
@@ -55,12 +53,6 @@ pub async fn add(home: &Home, words: &[String], into: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn equip(folder: &Path, Equipment { credentials, authority_pem }: &Equipment) -> Result<()> {
-    durable::create_folder(folder)?;
-    Authority::from_pem(authority_pem)?.save(folder)?;
-    Ok(credentials.save(folder)?)
-}
-
 pub async fn remove(home: &Home, name: Name) -> Result<()> {
     let (client, local) = (Client::connect(home).await?, LocalCluster::of(home));
     let is_named = |members: Vec<Member>| members.iter().any(|member| member.name == name);
@@ -81,15 +73,7 @@ pub async fn remove(home: &Home, name: Name) -> Result<()> {
 pub fn table(namenodes: &[MemberReport]) -> String {
     let mut rows = vec![["NAMENODE", "STATE", "ADDRESS"].map(String::from).to_vec()];
     rows.extend(namenodes.iter().map(|report| {
-        let state = match report {
-            MemberReport { is_leader: true, .. } => "leader".to_owned(),
-            MemberReport { is_live: false, .. } => "silent".to_owned(),
-            MemberReport { votes: false, behind, .. } => {
-                format!("joining, {behind} changes behind")
-            }
-            _ => "follower".to_owned(),
-        };
-        vec![report.member.name.to_string(), state, report.member.address.clone()]
+        vec![report.member.name.to_string(), report.state(), report.member.address.clone()]
     }));
     crate::terminal::table(&rows)
 }

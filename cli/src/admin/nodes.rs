@@ -10,7 +10,7 @@ use minihdfs_proto::security::{Principal, Role};
 
 use super::administer;
 use crate::cluster::{LocalCluster, Node};
-use crate::terminal::{human, local_time, printable, say, table};
+use crate::terminal::{human, printable, say, table};
 
 const POLL: Duration = Duration::from_millis(250);
 /// With no copy under way for this many polls, none is coming.
@@ -23,35 +23,24 @@ pub async fn report(client: &Client, as_json: bool) -> Result<()> {
     }
     say!("{}", super::namenodes::table(&report.namenodes))?;
     let mut rows = vec![
-        ["DATANODE", "STATE", "ADDRESS", "RACK", "REPLICAS", "USED", "FREE"]
+        ["DATANODE", "STATE", "ADDRESS", "RACK", "REPLICAS", "USED", "FREE", "VERSION"]
             .map(String::from)
             .to_vec(),
     ];
     rows.extend(report.nodes.iter().map(|node| {
         vec![
             node.name.to_string(),
-            state(node),
+            node.state(),
             node.address.map_or("-".to_owned(), |address| address.to_string()),
             printable(&node.rack).into_owned(),
             node.replicas.to_string(),
-            human(node.disks.iter().map(|disk| disk.used).sum()),
-            human(node.disks.iter().map(|disk| disk.available).sum()),
+            human(node.space().0),
+            human(node.space().1),
+            node.software.as_ref().map_or("-".into(), |it| printable(&it.to_string()).into_owned()),
         ]
     }));
     say!("{}\n{} blocks, {} being repaired.", table(&rows), report.blocks, report.repairing)?;
     Ok(report.problems.iter().try_for_each(|problem| say!("{}", printable(problem)))?)
-}
-
-fn state(node: &NodeReport) -> String {
-    let presence = if node.is_live { "live" } else { "silent" };
-    let readiness = if node.can_stop { "can stop" } else { "still needed" };
-    match node.service {
-        Service::Active | Service::Removed => presence.to_owned(),
-        Service::Decommissioning => format!("{presence}, decommissioning, {readiness}"),
-        Service::Maintenance { until } => {
-            format!("{presence}, in maintenance until {}, {readiness}", local_time(until))
-        }
-    }
 }
 
 /// The node, and how many blocks are being repaired.

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use minihdfs_client::{Home, Member};
-use minihdfs_proto::security::Role;
+use minihdfs_gateway::Port;
+use minihdfs_proto::security::{Credentials, Role};
 use minihdfs_proto::{Error, durable};
 use rustix::process::Pid;
 
@@ -110,8 +111,17 @@ impl Node {
         if self.role == Role::NameNode { "namenode" } else { "datanode" }
     }
 
+    pub fn is_equipped(&self) -> bool {
+        self.folder.join(Credentials::FILE).exists()
+    }
+
     pub fn pid(&self) -> Option<Pid> {
         crate::servers::running_in(&self.folder)
+    }
+
+    pub fn web(&self) -> Option<String> {
+        let port = if self.role == Role::NameNode { Port::Web } else { Port::DataNodeWeb };
+        minihdfs_gateway::announced(&self.folder, port)
     }
 
     pub fn log(&self) -> PathBuf {

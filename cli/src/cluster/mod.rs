@@ -61,21 +61,33 @@ async fn status(cluster: &LocalCluster, as_json: bool) -> Result<()> {
     let pid = |node: &Node| node.pid().map(|pid| pid.as_raw_pid());
     let leader = leader(cluster, &nodes).await;
     let leads = |node: &Node| node.role == Role::NameNode && leader.as_deref() == Some(&node.name);
+    let running = nodes.iter().find(|node| node.role == Role::NameNode && pid(node).is_some());
+    let front = nodes.iter().find(|node| leads(node)).or(running).or(nodes.first());
     if as_json {
         let describe = |node: &Node| {
             let mut fields = json!({"name": node.name, "role": node.command(), "pid": pid(node), "dir": node.folder.to_string_lossy()});
+            fields["web"] = node.web().into();
             if node.role == Role::NameNode {
                 fields["leader"] = leads(node).into();
             }
             fields
         };
-        return Ok(say!("{}", json!({"nodes": nodes.iter().map(describe).collect::<Vec<_>>()}))?);
+        return Ok(say!(
+            "{}",
+            json!({"web": front.and_then(Node::web), "nodes": nodes.iter().map(describe).collect::<Vec<_>>()})
+        )?);
     }
-    let mut rows = vec![["NAME", "ROLE", "PID", "FOLDER"].map(String::from).to_vec()];
+    let mut rows = vec![["NAME", "ROLE", "PID", "WEB", "FOLDER"].map(String::from).to_vec()];
     rows.extend(nodes.iter().map(|node| {
         let pid = pid(node).map_or("down".to_owned(), |pid| pid.to_string());
         let role = format!("{}{}", node.command(), if leads(node) { ", leader" } else { "" });
-        vec![node.name.clone(), role, pid, node.folder.display().to_string()]
+        vec![
+            node.name.clone(),
+            role,
+            pid,
+            node.web().unwrap_or_default(),
+            node.folder.display().to_string(),
+        ]
     }));
     Ok(say!("{}", table(&rows).trim_end())?)
 }
@@ -91,9 +103,9 @@ async fn leader(cluster: &LocalCluster, nodes: &[Node]) -> Option<Name> {
     tokio::time::timeout(Duration::from_millis(500), ask).await.ok()?
 }
 
-/// Asks the nodes to stop, and kills those that do not. Either way nothing acknowledged is lost.
+/// Asks the nodes to stop at once, and kills those that do not. Either way nothing acknowledged is lost.
 pub async fn stop(nodes: &[Node]) -> Result<()> {
-    for signal in [Signal::TERM, Signal::KILL] {
+    for signal in [Signal::INT, Signal::KILL] {
         // It fails only if the process has just ended.
         nodes
             .iter()

@@ -15,7 +15,8 @@ use minihdfs_proto::security::{Authority, Credentials, Identity, Role};
 use minihdfs_proto::{Error, Remedy, durable};
 
 use super::{LocalCluster, Node, POLL};
-use crate::admin::{ensure_own_account, equip_namenode, own_name};
+use crate::admin::{self, ensure_own_account, own_name};
+use crate::config::ServerSettings;
 
 const DEFAULT_DATANODES: u16 = 3;
 const FOUNDER: &str = "nn1";
@@ -23,13 +24,13 @@ const USUAL_PORT: u16 = 8020;
 /// Below the ports that the kernel hands out by itself, so that they stay free between starts.
 const OTHER_PORTS: std::ops::Range<u16> = 10_000..30_000;
 const PATIENCE: Duration = Duration::from_secs(120);
-const MAX_LOG_BYTES: u64 = 16 << 20;
 
 pub async fn start(
     cluster: &LocalCluster,
     datanodes: Option<u16>,
     namenodes: Option<u8>,
 ) -> Result<()> {
+    ServerSettings::of(&cluster.home)?;
     let configured = cluster.home.config()?.namenodes().unwrap_or_default();
     let addresses = |members: &[Member]| -> Vec<_> {
         members.iter().map(|member| member.address.clone()).collect()
@@ -52,11 +53,15 @@ pub async fn start(
     let members = cluster.members();
     let names = (1..).map(|number| Name::from(format!("nn{number}")));
     let unused = names.filter(|name| members.iter().all(|member| member.name != *name));
-    let newcomers: Vec<_> = unused.take(wanted.saturating_sub(members.len())).collect();
+    let lost =
+        members.iter().map(|it| it.name.clone()).filter(|it| !cluster.namenode(it).is_equipped());
+    let newcomers: Vec<_> = lost.chain(unused.take(wanted.saturating_sub(members.len()))).collect();
     if !newcomers.is_empty() {
         report = add_namenodes(cluster, &client, &newcomers).await?;
     }
-    ensure_own_account(&client).await.unwrap_or_else(|error| eprintln!("warning: {error:#}"));
+    if let Err(error) = ensure_own_account(&client).await {
+        eprintln!("warning: {error:#}");
+    }
     report.problems.iter().for_each(|problem| eprintln!("warning: {problem}"));
     let counted = |count, what| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
     eprintln!(
@@ -65,6 +70,7 @@ pub async fn start(
         counted(report.nodes.iter().filter(|node| node.is_live).count(), "DataNode"),
         cluster.folder().display()
     );
+    eprintln!("For its web pages, run: hdfs ui");
     client.close().await;
     Ok(())
 }
@@ -83,7 +89,7 @@ pub async fn add_namenodes(
         let equipment = client.namenodes().call(&EquipNameNode(name.clone())).await?;
         let mut members = cluster.members();
         cluster.retire(cluster.namenode(name)).await?;
-        equip_namenode(&cluster.namenode(name).folder, &equipment)?;
+        admin::equip(&cluster.namenode(name).folder, &equipment)?;
         if members.iter().all(|member| member.name != *name) {
             members.push(Member { name: name.clone(), address: free_address(&members)? });
         }
@@ -149,6 +155,8 @@ fn create(cluster: &LocalCluster, datanodes: Option<u16>) -> Result<()> {
 
     let mut namenodes: Vec<_> =
         cluster.members().iter().map(|member| cluster.namenode(&member.name)).collect();
+    // One of several that has lost its folder is replaced later, as the others must agree.
+    namenodes.retain(|node| node.is_equipped() || cluster.members().len() == 1);
     namenodes.extend(is_new.then(|| cluster.namenode(FOUNDER)));
     if !cluster.folder().join(Authority::FILE).exists() {
         let keeper = namenodes.iter().find(|node| node.folder.join(Authority::FILE).exists());
@@ -194,7 +202,11 @@ fn free_address(taken: &[Member]) -> Result<String> {
 
 /// Starts the nodes that are down, and waits until the leader has heard from each.
 async fn launch(cluster: &LocalCluster) -> Result<(Client, ClusterReport)> {
-    let nodes = cluster.nodes();
+    let (nodes, lost): (Vec<_>, Vec<_>) = cluster.nodes().into_iter().partition(Node::is_equipped);
+    ensure!(
+        2 * lost.len() < cluster.members().len(),
+        "most NameNodes have lost their folders; see `hdfs admin go-alone --help`"
+    );
     let down = nodes.iter().filter(|node| node.pid().is_none());
     let mut started = down
         .map(|node| Ok((node, spawn(cluster, node, cluster.datanode_numbers().len())?)))
@@ -241,23 +253,21 @@ fn is_up(node: &Node, report: &ClusterReport) -> bool {
     let pid = node.pid().map(|pid| pid.as_raw_pid().cast_unsigned());
     match node.role {
         Role::NameNode => {
-            report.namenodes.iter().any(|it| it.member.name == node.name && it.is_live && it.votes)
+            let mut named = report.namenodes.iter().filter(|it| it.member.name == node.name);
+            named.next().is_some_and(|it| it.is_live && it.votes) && named.next().is_none()
         }
         _ => report.nodes.iter().any(|it| it.name == node.name && it.is_live && it.pid == pid),
     }
 }
 
 fn spawn(cluster: &LocalCluster, node: &Node, datanodes: usize) -> Result<Child> {
-    if node.log().metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
-        std::fs::rename(node.log(), node.log().with_extension("old"))?;
-    }
     let log = File::options()
         .create(true)
         .append(true)
         .open(node.log())
         .with_context(|| node.log().display().to_string())?;
     let mut command = Command::new(std::env::current_exe()?);
-    command.arg(node.command()).arg("--dir").arg(&node.folder);
+    command.arg(node.command()).arg("--dir").arg(&node.folder).arg("--log").arg(node.log());
     if node.role == Role::DataNode {
         command.args(["--nodes-on-machine", &datanodes.to_string()]);
     }

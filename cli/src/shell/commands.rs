@@ -132,6 +132,10 @@ impl Command {
         format!("Usage: hdfs {} [-D name=value] {}\n\n{}", self.name, self.usage, self.about)
     }
 
+    pub fn summary(&self) -> &'static str {
+        self.about.lines().next().unwrap_or_default().trim_end_matches('.')
+    }
+
     pub fn hadoop_usage(&self) -> String {
         format!("Usage: hadoop fs [generic options] -{} {}", self.name, self.usage)
     }
@@ -139,13 +143,7 @@ impl Command {
 
 pub fn overview() -> String {
     let (main, others) = COMMANDS.split_at(MAIN_COMMANDS);
-    let summary = |command: &Command| {
-        format!(
-            "  {:9} {}\n",
-            command.name,
-            command.about.lines().next().unwrap_or_default().trim_end_matches('.')
-        )
-    };
+    let summary = |command: &Command| format!("  {:9} {}\n", command.name, command.summary());
     let others: Vec<_> = others.iter().map(|command| command.name).collect();
     let others: String =
         others.chunks(9).map(|names| format!("  {}\n", names.join(", "))).collect();

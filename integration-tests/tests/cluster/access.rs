@@ -114,7 +114,7 @@ async fn strangers_impostors_and_wrong_tokens_are_refused() {
     ["/a", "/b"].iter().for_each(|path| cluster.feed(&format!("put - {path}"), b"bytes"));
     let (namenode, stat) = (namenode(&cluster), Stat(DfsPath::root()));
     let credentials = Credentials::load(&cluster.work.join("user")).unwrap();
-    let user = Endpoint::for_calling(namenode.address, &credentials).unwrap();
+    let user = Endpoint::for_calling(namenode.address, true, &credentials).unwrap();
 
     // Another cluster's administrator, who trusts this cluster but is not trusted by it.
     let foreign = String::from(
@@ -127,7 +127,7 @@ async fn strangers_impostors_and_wrong_tokens_are_refused() {
     )
     .unwrap();
     let refusal =
-        Endpoint::for_calling(namenode.address, &mixed).unwrap().call(&namenode, &stat).await;
+        Endpoint::for_calling(namenode.address, true, &mixed).unwrap().call(&namenode, &stat).await;
     assert!(matches!(refusal, Err(Error::Untrusted { .. })), "{refusal:?}");
 
     let is_denied = |error| matches!(error, Some(Error::Denied(_)));
@@ -143,7 +143,11 @@ async fn strangers_impostors_and_wrong_tokens_are_refused() {
         Identity { lent_for: Some("job_1_0001".to_owned()), ..Identity::new("root", Role::Admin) };
     let lent = Authority::load(&cluster.folder("nn1")).unwrap().issue(&ended_job).unwrap();
     assert!(is_denied(
-        Endpoint::for_calling(namenode.address, &lent).unwrap().call(&namenode, &stat).await.err()
+        Endpoint::for_calling(namenode.address, true, &lent)
+            .unwrap()
+            .call(&namenode, &stat)
+            .await
+            .err()
     ));
 
     let locate = async |path: &str| {

@@ -22,6 +22,51 @@ fn namenodes(cluster: &User) -> Vec<String> {
     all.iter().map(|it| it["namenode"]["name"].as_str().unwrap().to_owned()).collect()
 }
 
+fn addresses(cluster: &Cluster) -> String {
+    std::fs::read_to_string(cluster.home.join("cluster/address")).unwrap()
+}
+
+/// Starts a NameNode that has been set aside, among the `addresses` that it knew.
+fn assert_is_shut_out(cluster: &Cluster, name: &str, addresses: &str) {
+    let ghost =
+        User { home: cluster.folder(name).with_extension("removed"), ..User::clone(cluster) };
+    // The survivor may have had to take another port.
+    let current = self::addresses(cluster);
+    let listed: Vec<_> = addresses.lines().chain(current.lines()).collect();
+    std::fs::write(ghost.home.join("config.toml"), format!("namenodes = {listed:?}")).unwrap();
+    ghost.fails("namenode --listen 127.0.0.1:0", "has been revoked");
+}
+
+#[test]
+fn a_restore_shuts_out_namenodes_that_joined_after_the_backup() {
+    let cluster = Cluster::start(1, "");
+    cluster.ok("admin backup backup");
+    cluster.ok("admin add-namenode nn2 nn3");
+    let addresses = addresses(&cluster);
+    cluster.ok("cluster stop");
+    cluster.ok("admin restore backup");
+    cluster.ok("cluster start");
+    assert_is_shut_out(&cluster, "nn2", &addresses);
+}
+
+#[test]
+fn a_job_waits_for_datanodes_that_start_long_after_the_namenode() {
+    let cluster = Cluster::start(2, "");
+    let text = store_input(&cluster);
+    cluster.ok("mkdir /gate");
+    let job = cluster.ok(&format!("run {TEST_JOB} --detach --gated last /in /out"));
+    cluster.kill_all();
+    let mut namenode =
+        cluster.spawn(&format!("namenode --dir {}", cluster.folder("nn1").display()));
+    let log = std::io::BufReader::new(namenode.child().stderr.take().unwrap());
+    let mut lines = std::io::BufRead::lines(log);
+    assert!(lines.any(|line| line.unwrap().contains("cannot be taken up yet")));
+    cluster.ok("cluster start");
+    cluster.ok("rmdir /gate");
+    cluster.ok(&format!("job wait {}", job.trim()));
+    assert_eq!(counts(&cluster), word_counts(&text));
+}
+
 #[tokio::test]
 async fn open_files_carry_on_when_the_leader_is_killed_and_when_it_is_frozen() {
     let cluster = three();
@@ -98,10 +143,14 @@ fn one_namenode_grows_to_three_and_each_can_be_replaced() {
     cluster.ok("admin add-namenode nn1");
 
     cluster.kill(&["nn2"]);
+    std::fs::remove_dir_all(cluster.folder("nn2")).unwrap();
+    cluster.await_problem("The NameNode nn2 at");
+    cluster.ok("cluster start");
+    cluster.kill(&["nn2"]);
     std::fs::remove_dir_all(cluster.folder("nn2").join("journal")).unwrap();
     cluster.await_problem("The NameNode nn2 at");
     cluster.ok("cluster start");
-    wait_until("its earlier self is gone", || namenodes(&cluster).len() == 3);
+    assert_eq!(namenodes(&cluster).len(), 3);
 
     cluster.ok("admin remove-namenode nn3");
     cluster.await_problem("With two NameNodes");
@@ -125,16 +174,12 @@ fn without_a_majority_commands_name_the_lost_and_the_survivor_can_go_alone() {
     cluster.fails(&format!("{go_alone} --others-are-lost"), "in use by another process");
     cluster.kill(&[survivor]);
     cluster.fails(&go_alone, "add --others-are-lost");
-    let config = std::fs::read_to_string(cluster.home.join("cluster/address")).unwrap();
+    let addresses = addresses(&cluster);
     cluster.ok(&format!("{go_alone} --others-are-lost"));
     cluster.ok("cluster start");
     assert_eq!(cluster.ok("cat /file"), "kept");
 
-    let ghost =
-        User { home: cluster.folder(&lost[0]).with_extension("removed"), ..cluster.clone() };
-    let listed: Vec<_> = config.lines().collect();
-    std::fs::write(ghost.home.join("config.toml"), format!("namenodes = {listed:?}")).unwrap();
-    ghost.fails("namenode", "has been revoked");
+    assert_is_shut_out(&cluster, &lost[0], &addresses);
     cluster.ok("cluster start --namenodes 3");
     cluster.feed("put - /more", b"more");
 }

@@ -376,8 +376,12 @@ pub fn sorted_lines(text: &str) -> Vec<String> {
     lines
 }
 
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
 pub fn testdata(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../testdata/hadoop").join(name)
+    repository("testdata/hadoop").join(name)
 }
 
 pub fn read_json(path: &Path) -> Value {

@@ -110,12 +110,13 @@ fn hadoops_options_and_side_outputs_work_and_the_impossible_is_refused() {
     cluster.feed("put - /in", b"a\n");
     let property = "<property><name>my.word</name><value>a &amp; b</value></property>";
     cluster.write_local("site.xml", format!("<configuration>{property}</configuration>"));
-    let mapper = "sh -c 'echo $my_word > $mapreduce_task_output_dir/note; cat'";
+    let mapper = "sh -c 'cd $mapreduce_task_output_dir; mkdir d=1; echo $my_word > d=1/note; cat'";
     let output =
         stream(&cluster, "-conf site.xml -jobconf mapred.map.tasks=1", &["-mapper", mapper]);
     assert!(String::from_utf8_lossy(&output.stderr).contains("-jobconf is an older form of -D"));
-    assert_eq!(cluster.ok("cat /out/note /out/part-00000"), "a & b\na\t\n");
+    assert_eq!(cluster.ok("cat /out/d=1/note /out/part-00000"), "a & b\na\t\n");
 
+    failed(stream(&cluster, "", &["-mapper", mapper]), "have both written \"d=1/note\"");
     failed(stream(&cluster, "-D mapreduce.reduce.memory.mb=1048576", &[]), "the largest node has");
     let refused = stream(&cluster, "-io typedbytes", &[]);
     assert!(String::from_utf8_lossy(&refused.stderr).contains("-io is not supported"));

@@ -22,7 +22,6 @@ use crate::protocol::{
 
 /// A map whose output cannot be fetched this often fails the job, rather than run for ever.
 const MAX_FETCH_FAILURES: u32 = 10;
-const NUMBERS_PER_TERM: u64 = 1000;
 const MAX_OUTPUTS_PER_REPLY: usize = 5000;
 
 pub struct RunningJob {
@@ -159,7 +158,7 @@ impl RunningJob {
 
     /// Marks it as submitted `age` and so many `terms` ago.
     pub fn resumed(mut self, terms: u64, age: Duration, grace: Duration) -> Self {
-        self.first_number = (terms * NUMBERS_PER_TERM).min(u64::from(u32::MAX / 2)) as u32;
+        self.first_number = terms.min(1 << 20) as u32 * AttemptId::NUMBERS_PER_TERM;
         (self.held_until, self.started) = (self.started + grace, self.started.before(age));
         self
     }

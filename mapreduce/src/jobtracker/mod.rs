@@ -13,13 +13,14 @@ mod status;
 mod tests;
 mod waiting;
 
+use documented::DocumentedFields;
 use minihdfs_proto::Interval;
 use scheduler::Scheduler;
-use serde::Deserialize;
-pub use server::{Host, JobTracker};
+use serde::{Deserialize, Serialize};
+pub use server::{Census, Host, JobTracker};
 
 /// The `[jobtracker]` table of the configuration file.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, DocumentedFields, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// A node that has been silent this long gets no tasks.

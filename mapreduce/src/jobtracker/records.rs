@@ -72,6 +72,10 @@ impl Records {
         codec::decode(body)
     }
 
+    pub async fn has<R: Record>(&self, job: JobId) -> Result<bool> {
+        Ok(self.0.try_stat(path::<R>(job)).await?.is_some())
+    }
+
     pub async fn delete<R: Record>(&self, job: JobId) -> Result<()> {
         match self.0.delete(path::<R>(job)).await {
             Err(Error::NotFound(_)) => Ok(()),

@@ -4,6 +4,7 @@ use std::io;
 
 use minihdfs_client::Properties;
 
+use crate::commit::staged;
 use crate::input::{Codec, Encoder};
 use crate::properties::{COMPRESS_OUTPUT, OUTPUT_CODEC};
 use crate::protocol::TaskKind;
@@ -16,7 +17,7 @@ const BUFFER_BYTES: usize = 1 << 20;
 /// A file that an output format is to make.
 pub struct Part<'t> {
     pub task: &'t Task,
-    /// Such as `part-r-00000`. A format may change it.
+    /// Such as `part-r-00000`. A format may change it, and put it in a folder: `day=1/part-r-00000`.
     pub name: String,
 }
 
@@ -49,7 +50,7 @@ impl<'t> Part<'t> {
     /// Makes the file. With a codec, all of it is compressed, and its name gets the suffix.
     pub fn open(self, codec: Option<Codec>) -> Result<PartFile> {
         let name = self.name + codec.map_or("", Codec::suffix);
-        let file = self.task.storage.create(&format!("{}{name}", self.task.output_prefix))?;
+        let file = self.task.storage.create(&staged(&self.task.output_prefix, &name))?;
         self.task.product.lock().files.push(name);
         let file = if let Some(codec) = codec { Box::new(codec.encoder(file)?) } else { file };
         Ok(PartFile { buffer: Vec::new(), file, written: 0 })

@@ -6,6 +6,7 @@
 mod reader;
 #[cfg(test)]
 mod tests;
+pub mod vint;
 mod writable;
 mod writer;
 

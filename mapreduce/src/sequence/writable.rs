@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 
 use crate::{Field, Result};
 
@@ -105,11 +105,7 @@ impl Writable<'_> {
 }
 
 pub(super) fn put_length(length: usize, out: &mut Vec<u8>) {
-    let unused = (length as u32).leading_zeros() as u8 / 8;
-    if length > 0x7f {
-        out.push(0x8c + unused);
-    }
-    out.extend(&(length as u32).to_be_bytes()[unused.min(3).into()..]);
+    super::vint::put(out, length as i64);
 }
 
 /// As Java prints it.
@@ -138,15 +134,6 @@ impl Field for Writable<'_> {
 
 /// Reads Hadoop's variable-length integer, which here is never negative.
 pub(super) fn read_length(input: &mut impl Read) -> Result<usize> {
-    let mut byte = || {
-        let mut byte = [0];
-        input.read_exact(&mut byte).map(|()| byte[0])
-    };
-    match byte()? {
-        small @ 0..=0x7f => Ok(small.into()),
-        first @ 0x8c..=0x8f => {
-            (first..0x90).try_fold(0, |length, _| Ok(length << 8 | usize::from(byte()?)))
-        }
-        _ => bail!("a length is negative or too large"),
-    }
+    let length = u32::try_from(super::vint::read(input)?);
+    Ok(length.map_err(|_| anyhow::anyhow!("a length is negative or too large"))? as usize)
 }

@@ -71,6 +71,10 @@ impl LocalJob {
         self.ledger.lock().iter().map(held).collect()
     }
 
+    pub fn running(&self) -> usize {
+        self.ledger.lock().values().filter(|entry| entry.success.is_none()).count()
+    }
+
     pub fn forget(&self, attempt: AttemptId) {
         self.ledger.lock().remove(&attempt);
     }

@@ -31,12 +31,20 @@ impl TaskTracker {
     pub async fn run(self: Arc<Self>) {
         let (events, mut to_report) = mpsc::unbounded_channel();
         let mut attempts = Attempts { running: JoinSet::new(), handles: HashMap::new(), events };
+        let (mut addresses, mut is_draining) =
+            (self.site.addresses.clone(), self.is_draining.subscribe());
         loop {
-            if let Ok(session) = self.insist(&self.registration()).await {
-                let _ = tokio::try_join!(
+            let session = async {
+                let session = self.insist(&self.registration()).await?;
+                tokio::try_join!(
                     self.obey(session, &mut attempts),
                     self.report(session, &mut to_report)
-                );
+                )
+            };
+            tokio::select! {
+                _ = session => {}
+                Ok(()) = addresses.changed() => {}
+                Ok(()) = is_draining.changed() => {}
             }
         }
     }

@@ -13,17 +13,20 @@ use std::net::SocketAddr;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use cache::Cache;
+use documented::DocumentedFields;
 use job::LocalJob;
 pub(crate) use job::remove_folder;
 use minihdfs_proto::rpc::{NameNodes, Peer};
 use minihdfs_proto::security::Identity;
 use minihdfs_proto::{Error, Name, Result};
 use parking_lot::Mutex;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 pub(crate) use shuffle::open_output;
+use tokio::sync::watch;
 
 use crate::protocol::{JobId, TrackerInfo, platform};
 
@@ -31,10 +34,10 @@ use crate::protocol::{JobId, TrackerInfo, platform};
 const SLOT_BYTES: u64 = 1 << 30;
 
 /// The `[tasktracker]` table of the configuration file.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, DocumentedFields, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// How many maps run at once. By default one for each core, as far as memory allows.
+    /// How many maps run at once. By default one for each core, but at most one for each 2 GiB.
     pub map_slots: Option<NonZeroU32>,
     /// How many reducers run at once. By default as many as maps.
     pub reduce_slots: Option<NonZeroU32>,
@@ -48,8 +51,8 @@ pub struct Settings {
 pub struct Site {
     pub name: Name,
     pub rack: Name,
-    /// The address at which its routes are served.
-    pub address: SocketAddr,
+    /// Where its routes are reached. The first is used.
+    pub addresses: watch::Receiver<Vec<SocketAddr>>,
     /// The node's disks. Scratch files go into a folder on each.
     pub disks: Vec<PathBuf>,
     /// What tasks must not see even if it lies in a folder that they may read.
@@ -66,6 +69,7 @@ pub struct TaskTracker {
     namenodes: NameNodes,
     cache: Cache,
     jobs: Mutex<HashMap<JobId, Arc<LocalJob>>>,
+    is_draining: watch::Sender<bool>,
 }
 
 impl TaskTracker {
@@ -75,9 +79,28 @@ impl TaskTracker {
             site.disks.first().map(|disk| disk.join("cache")),
             settings.cache_size.unwrap_or(ByteSize::gib(10)).as_u64(),
         );
-        let tracker = Self { site, settings, namenodes, cache, jobs: Mutex::default() };
+        let tracker = Self {
+            site,
+            settings,
+            namenodes,
+            cache,
+            jobs: Mutex::default(),
+            is_draining: watch::Sender::new(false),
+        };
         tracker.remove_scratch();
         Arc::new(tracker)
+    }
+
+    /// Takes no more tasks, and returns when no job has tasks or map outputs here.
+    pub async fn drain(&self) {
+        self.is_draining.send_replace(true);
+        while !self.jobs.lock().is_empty() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    pub fn running_tasks(&self) -> usize {
+        self.jobs.lock().values().map(|job| job.running()).sum()
     }
 
     /// Removes the files of all jobs. For when the node stops.
@@ -92,7 +115,7 @@ impl TaskTracker {
     fn peer(&self) -> Peer {
         Peer {
             name: minihdfs_proto::rpc::ServerName::DataNode(self.site.name.clone()),
-            address: self.site.address,
+            address: self.site.addresses.borrow()[0],
         }
     }
 
@@ -107,7 +130,7 @@ impl TaskTracker {
         TrackerInfo {
             peer: self.peer(),
             rack: self.site.rack.clone(),
-            slots,
+            slots: if *self.is_draining.borrow() { [0, 0] } else { slots },
             slot_memory: SLOT_BYTES.max(machine_memory / all_slots),
             machine_memory,
             confines_tasks: can_confine(),

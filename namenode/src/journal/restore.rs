@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use minihdfs_proto::durable::{self, FolderLock};
 use minihdfs_proto::group::Member;
-use minihdfs_proto::security::{Identity, Principal, Role};
-use minihdfs_proto::{Error, Name, Result, Timestamp};
+use minihdfs_proto::security::{Identity, Role};
+use minihdfs_proto::{Error, Result, Timestamp};
 use openraft::{EntryPayload, Membership, StoredMembership};
 
 use super::groups::Groups;
@@ -31,8 +31,7 @@ pub fn restore(folder: &Path, me: &Member, backup: Option<&Path>) -> Result<Rest
     let _lock = FolderLock::acquire(folder)?;
     let (meta, mut image) = backup.map_or_else(|| replay(folder), checkpoint::read)?;
     let revocations = &mut image.tables.accounts.revocations;
-    let earlier = meta.last_membership.nodes().map(|(_, member)| member.name.clone());
-    earlier.for_each(|name: Name| revocations.revoke(Principal::NameNode(name)));
+    revocations.revoke_all_namenodes(Timestamp::now());
     let mut identity = Identity::new(&me.name, Role::NameNode);
     identity.generation = revocations.generation(&identity.principal());
 
@@ -74,12 +73,8 @@ fn replay(folder: &Path) -> Result<(SnapshotMeta, Image)> {
         }
         for entry in entries {
             meta.last_log_id = Some(entry.log_id);
-            match entry.payload {
-                EntryPayload::Normal(entry) => drop(state.apply(entry)),
-                EntryPayload::Membership(members) => {
-                    meta.last_membership = StoredMembership::new(meta.last_log_id, members)
-                }
-                EntryPayload::Blank => {}
+            if let EntryPayload::Normal(entry) = entry.payload {
+                let _ = state.apply(entry);
             }
             state.block_changes.clear();
         }

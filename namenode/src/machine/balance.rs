@@ -65,7 +65,7 @@ impl NameNode {
             self.blocks.range(BlockId(self.balancer.next)..).take(BALANCE_STEP).collect();
         for &(block, sealed) in &blocks {
             if let Some((source, target)) = self.best_move(block, sealed, &shares) {
-                if self.repair.copies_to(target) >= self.settings.copies_per_node {
+                if self.repair.copies_to(target) >= self.settings.copies_per_node.get() {
                     return;
                 }
                 self.order_copy(block, sealed, target, Some(source));

@@ -1,6 +1,6 @@
 //! Checking the files of a subtree, a page at a time.
 
-use minihdfs_proto::admin::{Fsck, FsckPage, Health, Service};
+use minihdfs_proto::admin::{Fsck, FsckPage, Health};
 use minihdfs_proto::security::Identity;
 use minihdfs_proto::{Name, Result};
 
@@ -15,8 +15,7 @@ impl NameNode {
     pub fn fsck(&self, caller: &Identity, Fsck { path, after }: &Fsck) -> Result<FsckPage> {
         let (actor, tree) = (Actor::of(caller)?, &self.state.tree);
         let top = self.state.find(&actor, path)?;
-        let active_nodes =
-            self.nodes.members().filter(|(_, node)| node.service == Service::Active).count();
+        let active_nodes = self.nodes.count_active();
         let mut page = FsckPage::default();
         let check = |page: &mut FsckPage, file| {
             let health = self.file_health(file, active_nodes);

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use minihdfs_proto::heartbeat::{Order, Replica};
-use minihdfs_proto::security::TokenKey;
-use minihdfs_proto::{BlockId, ClusterId, Epoch, Name};
+use minihdfs_proto::security::{Principal, TokenKey};
+use minihdfs_proto::{BlockId, ClusterId, Epoch};
 use rand::RngExt;
 
 use super::NameNode;
@@ -98,8 +98,8 @@ impl NameNode {
         }
     }
 
-    /// The entry that ends the credentials of a NameNode.
-    pub(crate) fn expulsion(&self, name: &Name) -> Entry {
-        self.entry(Op::Expel(name.clone()))
+    /// The entry that ends the credentials of a NameNode, or an invitation.
+    pub(crate) fn expulsion(&self, principal: Principal) -> Entry {
+        self.entry(Op::Expel(principal))
     }
 }

@@ -13,6 +13,7 @@ mod placement;
 mod repair;
 mod report;
 mod reports;
+mod vitals;
 
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -25,6 +25,8 @@ pub struct Node {
     pub service: Service,
     pub presence: Presence,
     pub last_heard: Tick,
+    /// It has said that it is restarting, and counts as only briefly silent until then.
+    pub excused_until: Tick,
     pub link: Option<Link>,
     /// A history of this node's that an administrator has agreed to overrule.
     pub overruled: Option<History>,
@@ -127,7 +129,9 @@ impl Node {
 
     pub fn judge_presence(&mut self, now: Tick, settings: &Settings) {
         let silence = now.since(self.last_heard);
-        self.presence = if self.service == Service::Removed || silence >= settings.repair_after.0 {
+        self.presence = if self.service != Service::Removed && now < self.excused_until {
+            Presence::Silent
+        } else if self.service == Service::Removed || silence >= settings.repair_after.0 {
             Presence::Dead
         } else if silence >= settings.urgent_repair_after.0.max(settings.silent_after.0) {
             Presence::Overdue
@@ -149,6 +153,7 @@ impl Nodes {
             service: *service,
             presence: Presence::Silent,
             last_heard: now,
+            excused_until: Tick(0),
             link: None,
             overruled: None,
         });
@@ -158,6 +163,10 @@ impl Nodes {
     /// The nodes that are part of the cluster, heard from or not.
     pub fn members(&self) -> impl Iterator<Item = (NodeId, &Node)> + Clone {
         (0..).map(NodeId).zip(&self.nodes).filter(|(_, node)| node.service != Service::Removed)
+    }
+
+    pub fn count_active(&self) -> usize {
+        self.nodes.iter().filter(|node| node.service == Service::Active).count()
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Node> {

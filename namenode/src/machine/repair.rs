@@ -15,6 +15,7 @@ use rand::seq::SliceRandom;
 
 use super::block_map::{Holders, Pairs, Sealed};
 use super::nodes::Presence;
+use super::vitals::{Tally, Vitals};
 use super::{NameNode, placement};
 use crate::state::NodeId;
 
@@ -25,6 +26,8 @@ const QUEUE_LOOKAHEAD: usize = 32;
 const QUEUE_STEP: usize = 5000;
 const RESCAN_EVERY: Duration = Duration::from_secs(600);
 const RESCAN_WHILE_DRAINING: Duration = Duration::from_secs(1);
+/// While some blocks are ailing, they are counted again at this rate.
+const RECOUNTED_PER_SECOND: usize = 100_000;
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(2);
 /// With no good replica, a copy can only be pieced together, and will likely fail the same way.
 const REST_WITHOUT_SOURCE: Duration = Duration::from_secs(60);
@@ -39,6 +42,7 @@ pub struct Repair {
     resting: BTreeMap<BlockId, Tick>,
     /// Replicas of live blocks that their nodes have been told to delete.
     pub deleting: Pairs,
+    pub vitals: Vitals,
     scan: Option<Scan>,
     wants_rescan: bool,
     last_scan: Tick,
@@ -48,6 +52,7 @@ pub struct Repair {
 
 struct Scan {
     next: BlockId,
+    tally: Tally,
     dispensable: BTreeSet<NodeId>,
 }
 
@@ -139,7 +144,9 @@ impl NameNode {
     /// Queues a block that lacks copies, or trims one that has too many.
     pub(super) fn examine(&mut self, block: BlockId) {
         if let Some(sealed) = self.blocks.get(block).filter(|_| self.term().is_some()) {
-            self.act_on(block, sealed, self.census(block, sealed));
+            let census = self.census(block, sealed);
+            self.repair.vitals.is_stale |= census.readable.len() < sealed.replication.into();
+            self.act_on(block, sealed, census);
         }
     }
 
@@ -194,8 +201,16 @@ impl NameNode {
     fn scan_blocks(&mut self) {
         let Some(mut scan) = self.repair.scan.take().or_else(|| self.due_scan()) else { return };
         let blocks: Vec<_> = self.blocks.range(scan.next..).take(SCAN_STEP + 1).collect();
+        let active_nodes = self.nodes.count_active();
         for &(block, sealed) in blocks.iter().take(SCAN_STEP) {
             let census = self.census(block, sealed);
+            match census.readable.len() {
+                0 => scan.tally.unreadable += 1,
+                few if few < active_nodes.min(sealed.replication.into()) => {
+                    scan.tally.under_replicated += 1
+                }
+                _ => {}
+            }
             if !census.is_self_sufficient {
                 self.blocks
                     .holders_of(block, sealed)
@@ -206,7 +221,9 @@ impl NameNode {
         }
         match blocks.get(SCAN_STEP) {
             Some(&(next, _)) => self.repair.scan = Some(Scan { next, ..scan }),
-            None => self.repair.dispensable = scan.dispensable,
+            None => {
+                (self.repair.dispensable, self.repair.vitals.tally) = (scan.dispensable, scan.tally)
+            }
         }
     }
 
@@ -216,21 +233,23 @@ impl NameNode {
         let mut dispensable: BTreeSet<_> =
             leaving.filter(|(_, node)| node.link.is_some()).map(|(id, _)| id).collect();
         self.repair.dispensable.retain(|node| dispensable.contains(node));
-        let interval = if dispensable == self.repair.dispensable {
-            RESCAN_EVERY
-        } else {
+        let interval = if dispensable != self.repair.dispensable {
             RESCAN_WHILE_DRAINING
+        } else if self.repair.vitals.needs_scan() {
+            Duration::from_secs(1 + (self.blocks.len() / RECOUNTED_PER_SECOND) as u64)
+        } else {
+            RESCAN_EVERY
         };
         if !std::mem::take(&mut self.repair.wants_rescan)
             && self.now.since(self.repair.last_scan) < interval
         {
             return None;
         }
-        self.repair.last_scan = self.now;
+        (self.repair.last_scan, self.repair.vitals.is_stale) = (self.now, false);
         let open_blocks =
             self.state.tables.open_files.values().filter_map(|open| open.block.as_ref());
         open_blocks.flat_map(|block| &block.pipeline).for_each(|node| _ = dispensable.remove(node));
-        Some(Scan { next: BlockId(0), dispensable })
+        Some(Scan { next: BlockId(0), tally: Tally::default(), dispensable })
     }
 
     /// Whether a node is still expected whose replicas are unknown, as after this NameNode's start.
@@ -287,7 +306,7 @@ impl NameNode {
                 // Nowhere to put it. A change among the nodes brings a scan, which finds it again.
                 return true;
             }
-            best.retain(|&node| self.repair.copies_to(node) < self.settings.copies_per_node);
+            best.retain(|&node| self.repair.copies_to(node) < self.settings.copies_per_node.get());
             let Some(target) = placement::draw(&self.nodes, &best, &mut self.rng) else {
                 return false;
             };
@@ -333,10 +352,9 @@ impl NameNode {
         {
             return;
         }
-        let (Some(Some(replaced)), Some(sealed)) = (self.repair.end_copy(block, node), sealed)
-        else {
-            return;
-        };
+        let Some(replaced) = self.repair.end_copy(block, node) else { return };
+        self.repair.vitals.note_copy(self.now);
+        let (Some(replaced), Some(sealed)) = (replaced, sealed) else { return };
         let mut active = self.census(block, sealed).active;
         active.retain(|node| self.nodes[*node].obeys());
         if active.contains(&replaced)

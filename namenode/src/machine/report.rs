@@ -8,6 +8,7 @@ use minihdfs_proto::namenode::DEFAULT_BLOCK_SIZE;
 use super::NameNode;
 use super::nodes::Node;
 use crate::state::NodeId;
+use crate::tree::Ino;
 
 impl NameNode {
     pub fn cluster_report(&self) -> ClusterReport {
@@ -21,9 +22,17 @@ impl NameNode {
                 members.clone().find(doubts).map_or("a DataNode", |(_, node)| &node.name),
             ));
         }
+        let (vitals, repairing) = (&self.repair.vitals, self.repair.backlog() as u64);
+        if vitals.tally.unreadable > 0 {
+            problems.insert(0, format!("{} blocks have no good replica on a live node. Start the nodes that are down; `hdfs fsck` lists the files.", vitals.tally.unreadable));
+        }
         ClusterReport {
+            repair_ends_in: vitals.time_for(repairing, self.now),
+            unreadable: vitals.tally.unreadable,
+            under_replicated: vitals.tally.under_replicated,
+            usage: self.state.tree.usage(Ino::ROOT),
             blocks: self.blocks.len() as u64,
-            repairing: self.repair.backlog() as u64,
+            repairing,
             namenodes: Vec::new(),
             term: self.term().unwrap_or_default(),
             nodes: members.map(|(id, node)| self.node_report(id, node)).collect(),
@@ -41,6 +50,9 @@ impl NameNode {
             machine: node.machine().into(),
             address: link.and_then(|link| link.registration.addresses.first().copied()),
             pid: link.map(|link| link.registration.process.pid),
+            software: link.map(|link| link.registration.software.clone()),
+            is_restarting: self.now < node.excused_until,
+            streams: load.streams,
             is_live: node.is_live(),
             silent_for: self.now.since(node.last_heard),
             service: node.service,
@@ -56,7 +68,12 @@ impl NameNode {
         let name = &node.name;
         let mut problems = Vec::new();
         let silence = self.now.since(node.last_heard);
-        if node.service == Service::Active && silence >= self.settings.silent_after.0 {
+        if self.now < node.excused_until {
+            problems.push(format!(
+                "{name} was stopped for a restart. Start it again; otherwise its blocks are copied elsewhere in {} s.",
+                node.excused_until.since(self.now).as_secs()
+            ));
+        } else if node.service == Service::Active && silence >= self.settings.silent_after.0 {
             problems.push(format!(
                 "{name} has been silent for {} s. Start it again or, if it is gone for good, run `hdfs admin remove-node {name}`.",
                 silence.as_secs()

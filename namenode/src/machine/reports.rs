@@ -4,7 +4,7 @@ use minihdfs_proto::heartbeat::{
     BlockReport, Heartbeat, Order, Orders, Register, Registered, Replica, ReplicaEvent,
     ReplicaEvents,
 };
-use minihdfs_proto::{BlockId, Error, Name, Outbox, Result, Session};
+use minihdfs_proto::{BlockId, Error, Name, Outbox, Result, Session, Tick};
 use rand::RngExt;
 
 use super::NameNode;
@@ -18,7 +18,11 @@ const CHECKPOINT_COPIES: usize = 3;
 impl NameNode {
     /// The entry to journal before a node that is new to the cluster can register.
     pub fn enrolment(&self, name: &Name) -> Option<Entry> {
-        self.state.node_id(name).is_none().then(|| self.entry(Op::AddNode(name.clone())))
+        self.state.node_id(name).is_none().then(|| self.enrol(name))
+    }
+
+    pub(crate) fn enrol(&self, name: &Name) -> Entry {
+        self.entry(Op::AddNode(name.clone()))
     }
 
     pub fn register(&mut self, name: &str, registration: Register) -> Result<Registered> {
@@ -36,7 +40,7 @@ impl NameNode {
             return Err(Error::NotReady(format!("another process is live under the name {name}")));
         }
         let session = Session(self.rng.random());
-        node.last_heard = self.now;
+        (node.last_heard, node.excused_until) = (self.now, Tick(0));
         node.link = Some(Link {
             session: Some(session),
             registration,
@@ -147,6 +151,10 @@ impl NameNode {
                         notes.early.remove(&(block, node));
                     }
                     self.examine(block);
+                }
+                ReplicaEvent::Leaving => {
+                    self.nodes[node].excused_until = self.now + self.settings.restart_grace.0;
+                    self.judge_nodes();
                 }
                 ReplicaEvent::CopyFailed(block) if self.term().is_some() => {
                     self.copy_failed(block, node)

@@ -15,14 +15,9 @@ use serde_json::json;
 use super::Server;
 
 pub fn add_routes(server: &Arc<Server>, router: &mut Router) {
-    router.unary(server, |server, caller, GetReport| async move {
-        let mut report =
-            server.read(&caller, "report", |namenode| Ok(namenode.cluster_report())).await?;
-        server.report_on_group(&mut report);
-        if !server.has_room.load(Relaxed) {
-            report.problems.push(server.out_of_room().to_string());
-        }
-        Ok(report)
+    router.unary(server, |server, _, GetReport| async move {
+        server.confirm_leadership().await?;
+        server.report().ok_or(Error::NotLeader)
     });
     router.unary(server, |server, caller, call: Fsck| async move {
         server.read(&caller, "fsck", |namenode| namenode.fsck(&caller, &call)).await

@@ -1,14 +1,13 @@
 //! Leading, following, and the calls about the group itself.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use minihdfs_proto::admin::ClusterReport;
-use minihdfs_proto::group::{
-    EquipNameNode, Equipment, FindLeader, Member, RemoveNameNode, Standing,
-};
+use minihdfs_proto::admin::{Admission, ClusterReport};
+use minihdfs_proto::group::{EquipNameNode, FindLeader, Member, RemoveNameNode, Standing};
 use minihdfs_proto::rpc::{NameNodes, Router};
-use minihdfs_proto::security::{Identity, Role};
+use minihdfs_proto::security::{Identity, Principal, Role};
 use minihdfs_proto::{Error, Name, Result, calls};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -40,8 +39,13 @@ pub fn add_routes(server: &Arc<Server>, router: &mut Router) {
         admitted
     });
     router.unary(server, |server, caller, EquipNameNode(name)| async move {
-        let equipment = equip(&server, &caller, &name).await;
-        server.audit.outcome(&caller, "equip NameNode", json!(name), equipment)
+        let equip = async {
+            caller.require_admin()?;
+            server.confirm_leadership().await?;
+            server.require_replaceable(&name)?;
+            server.equip_namenode(&name).await
+        };
+        server.audit.outcome(&caller, "equip NameNode", json!(name), equip.await)
     });
     router.unary(server, |server, caller, RemoveNameNode(name)| async move {
         let remove = async {
@@ -68,21 +72,6 @@ async fn find_leader(server: Arc<Server>, _: Identity, call: FindLeader) -> Resu
         term = None;
     }
     Ok(Standing { term, members: server.members() })
-}
-
-async fn equip(server: &Server, caller: &Identity, name: &Name) -> Result<Equipment> {
-    caller.require_admin()?;
-    server.confirm_leadership().await?;
-    let members = server.journal.members();
-    if members.values().any(|report| report.member.name == *name && report.is_live) {
-        return Err(Error::Invalid(format!("a live NameNode is called {name} already")));
-    }
-    Identity::new(name, Role::NameNode).principal().check_name()?;
-    server.revoke_namenode(name).await?;
-    Ok(Equipment {
-        credentials: server.issue(name, Role::NameNode)?,
-        authority_pem: server.authority.to_pem(),
-    })
 }
 
 impl Server {
@@ -146,11 +135,37 @@ impl Server {
         self.doorbells.lock().values().for_each(|doorbell| doorbell.notify_one());
     }
 
-    async fn revoke_namenode(&self, name: &Name) -> Result<()> {
-        self.commit(self.with(|namenode| namenode.expulsion(name))).await.map(drop)
+    pub(super) fn require_replaceable(&self, name: &Name) -> Result<()> {
+        let members = self.journal.members();
+        if members.values().any(|report| report.member.name == *name && report.is_live) {
+            return Err(Error::Invalid(format!("a live NameNode is called {name} already")));
+        }
+        Principal::NameNode(name.clone()).check_name()
     }
 
-    pub(super) fn report_on_group(&self, report: &mut ClusterReport) {
+    pub(super) async fn equip_namenode(&self, name: &Name) -> Result<Admission> {
+        self.revoke_namenode(name).await?;
+        let credentials = self.issue(name, Role::NameNode)?;
+        Ok(Admission { credentials, authority_pem: Some(self.authority.to_pem()) })
+    }
+
+    /// What this NameNode knows by itself: all about the cluster if it leads, and otherwise nothing.
+    pub fn report(&self) -> Option<ClusterReport> {
+        let mut report = self.as_leader(|namenode| Ok(namenode.cluster_report())).ok()?;
+        self.report_on_group(&mut report);
+        if !self.has_room.load(Relaxed) {
+            report.problems.push(self.out_of_room().to_string());
+        }
+        Some(report)
+    }
+
+    async fn revoke_namenode(&self, name: &Name) -> Result<()> {
+        self.commit(self.with(|namenode| namenode.expulsion(Principal::NameNode(name.clone()))))
+            .await
+            .map(drop)
+    }
+
+    fn report_on_group(&self, report: &mut ClusterReport) {
         report.namenodes = self.journal.members().into_values().collect();
         report.namenodes.sort_by(|a, b| a.member.name.cmp(&b.member.name));
         for silent in report.namenodes.iter().filter(|it| !it.is_live) {

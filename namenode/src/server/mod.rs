@@ -4,6 +4,7 @@ mod admin;
 mod clients;
 mod datanodes;
 mod group;
+mod invitations;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -90,6 +91,10 @@ impl Server {
         self.leadership.subscribe()
     }
 
+    pub fn journal_position(&self) -> u64 {
+        self.namenode.lock().size().0
+    }
+
     /// For a planned stop: if this NameNode leads, another takes over.
     pub async fn hand_over(&self) {
         self.journal.hand_over().await;
@@ -105,6 +110,7 @@ impl Server {
         datanodes::add_routes(self, router);
         admin::add_routes(self, router);
         group::add_routes(self, router);
+        invitations::add_routes(self, router);
         self.journal.add_routes(router);
     }
 

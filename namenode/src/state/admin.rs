@@ -48,6 +48,7 @@ impl State {
             Principal::NameNode(_) => {
                 return Err(Error::Invalid("use `hdfs admin remove-namenode`".to_owned()));
             }
+            Principal::Invitation(_) => {}
             Principal::User(name) => {
                 let unknown = || Error::Invalid(format!("there is no user {name}"));
                 self.tables.accounts.users.remove(name).ok_or_else(unknown)?;

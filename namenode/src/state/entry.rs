@@ -1,7 +1,7 @@
 use std::fmt;
 
 use minihdfs_proto::namenode::{Change, Lease};
-use minihdfs_proto::security::{Identity, Role, TokenKey};
+use minihdfs_proto::security::{Identity, Principal, Role, TokenKey};
 use minihdfs_proto::{BlockId, ClusterId, Epoch, Error, FileId, LeaseId, Name, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -41,8 +41,8 @@ pub enum Op {
     },
     /// Frees the next part of what has been deleted.
     Reclaim,
-    /// Ends the credentials of a NameNode.
-    Expel(Name),
+    /// Ends the credentials of a NameNode, or an invitation.
+    Expel(Principal),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,7 +75,9 @@ impl Actor {
         let name = match caller.role {
             Role::User | Role::Admin => caller.name.clone(),
             Role::NameNode => SYSTEM_USER.into(),
-            Role::DataNode => return Err(Error::Denied("a DataNode has no files".to_owned())),
+            role @ (Role::DataNode | Role::Guest) => {
+                return Err(Error::Denied(format!("a {role:?} has no files")));
+            }
         };
         Ok(Self { name, is_superuser: caller.is_superuser() })
     }

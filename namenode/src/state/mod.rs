@@ -25,7 +25,6 @@ use epochs::Epochs;
 use minihdfs_proto::admin::Service;
 use minihdfs_proto::heartbeat::History;
 use minihdfs_proto::namenode::{Change, Edit, Quota};
-use minihdfs_proto::security::Principal;
 use minihdfs_proto::{BlockId, Epoch, Error, Name, Remedy, Result, Timestamp};
 use retries::Retries;
 use serde::{Deserialize, Serialize};
@@ -152,7 +151,7 @@ impl State {
                 self.seal_recovered(file, block, length, copies)
             }
             Op::Reclaim => self.reclaim(),
-            Op::Expel(name) => self.tables.accounts.revocations.revoke(Principal::NameNode(name)),
+            Op::Expel(principal) => self.tables.accounts.revocations.revoke(principal),
         }
         Ok(None)
     }

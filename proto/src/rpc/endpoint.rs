@@ -27,6 +27,7 @@ pub struct Endpoint {
 
 struct Socket {
     quic: quinn::Endpoint,
+    buffer: usize,
     runtime: Handle,
     transport: Mutex<Arc<Transport>>,
     pool: Mutex<HashMap<Peer, Connecting>>,
@@ -36,10 +37,11 @@ type Connecting = Shared<BoxFuture<'static, Result<(quinn::Connection, Arc<str>)
 
 impl Endpoint {
     pub fn bind(address: SocketAddr, credentials: &Credentials) -> Result<Self> {
-        let quic = transport::bind(address, credentials)
+        let (quic, buffer) = transport::bind(address, credentials)
             .map_err(|error| Error::Invalid(format!("cannot listen on UDP {address}: {error}")))?;
         let socket = Socket {
             quic,
+            buffer,
             runtime: Handle::current(),
             transport: Mutex::new(transport_of(credentials)?),
             pool: Mutex::default(),
@@ -58,14 +60,23 @@ impl Endpoint {
         &self.shared.runtime
     }
 
-    /// An endpoint for calling the cluster of `namenode`. It stays on loopback if that cluster does.
-    pub fn for_calling(namenode: SocketAddr, credentials: &Credentials) -> Result<Self> {
+    /// An endpoint for calling the cluster of `namenode`. It stays on loopback if that `is_local`.
+    pub fn for_calling(
+        namenode: SocketAddr,
+        is_local: bool,
+        credentials: &Credentials,
+    ) -> Result<Self> {
         let ip = match namenode.ip() {
-            ip if ip.is_loopback() => ip,
+            ip if is_local => ip,
             IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
             IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
         };
         Self::bind((ip, 0).into(), credentials)
+    }
+
+    /// How many bytes of packets the kernel keeps for it.
+    pub fn socket_buffer(&self) -> usize {
+        self.shared.buffer
     }
 
     pub fn address(&self) -> Result<SocketAddr> {

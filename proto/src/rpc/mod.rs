@@ -24,6 +24,7 @@ pub use router::Router;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 pub use stream::{Receiver, Sender, Stream};
+pub use transport::{SOCKET_BUFFER_BYTES, provider as crypto_provider};
 
 use crate::Name;
 use crate::security::Identity;

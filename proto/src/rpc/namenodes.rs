@@ -43,23 +43,23 @@ struct Leader {
 impl NameNodes {
     /// `members` need only include one NameNode that is running; it names the others.
     pub fn new(members: &[Member], credentials: &Credentials) -> Result<Self> {
-        Self::open(members, credentials, true)
-    }
-
-    /// Calls `member` while it leads, and never another.
-    pub fn only(member: &Member, credentials: &Credentials) -> Result<Self> {
-        Self::open(std::slice::from_ref(member), credentials, false)
-    }
-
-    fn open(members: &[Member], credentials: &Credentials, follows_hints: bool) -> Result<Self> {
         let first = members.iter().find_map(|member| member.address.to_socket_addrs().ok()?.next());
         let first = first.ok_or_else(|| match members.first() {
             Some(member) => Error::Invalid(format!("the host of the NameNode {member} is unknown")),
             None => Error::NoCluster("no NameNode is known".to_owned()),
         })?;
-        let endpoint = Endpoint::for_calling(first, credentials)?;
+        let is_local = members.iter().all(Member::is_loopback);
+        Ok(Self::over(Endpoint::for_calling(first, is_local, credentials)?, members, true))
+    }
+
+    /// Calls `member` while it leads, and never another.
+    pub fn only(member: &Member, endpoint: Endpoint) -> Self {
+        Self::over(endpoint, std::slice::from_ref(member), false)
+    }
+
+    fn over(endpoint: Endpoint, members: &[Member], follows_hints: bool) -> Self {
         let finder = Arc::new(Finder::new(endpoint.clone(), members, follows_hints));
-        Ok(Self { endpoint, finder, search: Arc::default() })
+        Self { endpoint, finder, search: Arc::default() }
     }
 
     /// Has the members written to `file`, one on a line, when they are not the ones that were given.
@@ -93,7 +93,12 @@ impl NameNodes {
 
     /// Makes a call that is safe to repeat, and repeats it while that may help.
     pub async fn call<C: Call>(&self, call: &C) -> Result<C::Reply> {
-        let mut retries = self.retries();
+        self.call_within(call, PATIENCE).await
+    }
+
+    /// Like [`call`](Self::call), but no try starts after `patience` is over.
+    pub async fn call_within<C: Call>(&self, call: &C, patience: Duration) -> Result<C::Reply> {
+        let mut retries = Retries { backoff: Backoff::new(patience), ..self.retries() };
         loop {
             match self.call_once(call).await {
                 Err(error) => retries.after(error).await?,

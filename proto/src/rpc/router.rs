@@ -7,6 +7,8 @@ use futures::future::BoxFuture;
 use rustls::pki_types::CertificateDer;
 
 use super::{Call, Header, Stream};
+use crate::admin::Redeem;
+use crate::group::FindLeader;
 use crate::security::{Identity, Role};
 use crate::{Error, Result};
 
@@ -118,6 +120,9 @@ impl Router {
                 )));
             }
         };
+        if caller.role == Role::Guest && ![FindLeader::ID, Redeem::ID].contains(&header.call) {
+            return Err(Error::Denied("an invitation is good only for `hdfs join`".to_owned()));
+        }
         self.guards.iter().try_for_each(|check| check(&caller))?;
         let unknown = || Error::Malformed(format!("this server has no call {}", header.call));
         Ok((caller, self.handlers.get(&header.call).ok_or_else(unknown)?))

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::DEADLINE;
+use crate::software::Software;
 use crate::{Error, Result, codec};
 
 const MAX_REPLY_BYTES: usize = 64 << 20;
@@ -191,7 +192,10 @@ pub(super) fn broken(peer: &str, error: &(dyn StdError + 'static)) -> Error {
         }
     });
     let cause = match code {
-        Some(NO_APPLICATION_PROTOCOL) => "it speaks another version of the protocol".to_owned(),
+        Some(NO_APPLICATION_PROTOCOL) => format!(
+            "it speaks no version of the protocol that this hdfs {} does; upgrade the older one",
+            Software::this()
+        ),
         Some(code) if TLS_ALERTS.contains(&code) => {
             format!(
                 "the credentials have expired or belong to another cluster ({root}); if yours is stopped and another has its port, run `hdfs cluster start`"

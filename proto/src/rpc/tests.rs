@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use quinn::crypto::rustls::QuicClientConfig;
 
-use super::transport::{PROTOCOL, Transport};
+use super::transport::{Transport, protocol_names};
 use super::{Endpoint, Peer, Router, ServerName, Stream};
 use crate::admin::ConfirmHistory;
 use crate::security::{Authority, Credentials, Identity, Role};
@@ -38,7 +38,7 @@ async fn a_caller_without_a_certificate_is_refused() {
         .unwrap()
         .with_root_certificates(roots)
         .with_no_client_auth();
-    tls.alpn_protocols = vec![PROTOCOL.to_vec()];
+    tls.alpn_protocols = protocol_names();
     let config = quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).unwrap()));
     let refusal = match connect(&peer, config).await {
         Ok(connection) => connection.closed().await,

@@ -12,14 +12,13 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::version::TLS13;
 
 use crate::security::Credentials;
+use crate::software::PROTOCOLS;
 
-/// The protocol's version, agreed in the TLS handshake.
-pub(super) const PROTOCOL: &[u8] = b"minihdfs/1";
 /// quinn hands the kernel ten packets at once. Above this size they no longer fit one UDP
 /// datagram, and are dropped without an error.
 const LOOPBACK_PACKET_BYTES: u16 = 6500;
 const ETHERNET_PACKET_BYTES: u16 = 1452;
-const SOCKET_BUFFER_BYTES: usize = 4 << 20;
+pub const SOCKET_BUFFER_BYTES: usize = 4 << 20;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -41,14 +40,14 @@ impl Transport {
             .with_protocol_versions(&[&TLS13])?
             .with_root_certificates(roots.clone())
             .with_client_auth_cert(credentials.chain(), credentials.key())?;
-        client.alpn_protocols = vec![PROTOCOL.to_vec()];
+        client.alpn_protocols = protocol_names();
 
         let verifier = WebPkiClientVerifier::builder_with_provider(roots, provider.clone());
         let mut server = rustls::ServerConfig::builder_with_provider(provider)
             .with_protocol_versions(&[&TLS13])?
             .with_client_cert_verifier(verifier.build()?)
             .with_single_cert(credentials.chain(), credentials.key())?;
-        server.alpn_protocols = vec![PROTOCOL.to_vec()];
+        server.alpn_protocols = protocol_names();
         // A resumed session would skip the check of the certificate's dates.
         server.send_tls13_tickets = 0;
 
@@ -79,8 +78,13 @@ impl Transport {
     }
 }
 
+/// The TLS handshake agrees on one.
+pub(super) fn protocol_names() -> Vec<Vec<u8>> {
+    PROTOCOLS.iter().map(|version| format!("minihdfs/{version}").into()).collect()
+}
+
 #[expect(deprecated, reason = "aws-lc-rs takes 76 ms over a process's first handshake")]
-pub(super) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
@@ -104,11 +108,16 @@ fn tuning(packet_bytes: u16) -> Arc<TransportConfig> {
 
 /// Binds a socket. Both keys derive from the node's own, so that after a restart on the same port
 /// it can reset its old connections at once, instead of leaving peers to time out.
-pub(super) fn bind(address: SocketAddr, credentials: &Credentials) -> io::Result<quinn::Endpoint> {
+/// Also returns the size of its receive buffer.
+pub(super) fn bind(
+    address: SocketAddr,
+    credentials: &Credentials,
+) -> io::Result<(quinn::Endpoint, usize)> {
     let socket = UdpSocket::bind(address)?;
     // The kernel grants what it can; small buffers only cost speed.
     let _ = rustix::net::sockopt::set_socket_recv_buffer_size(&socket, SOCKET_BUFFER_BYTES);
     let _ = rustix::net::sockopt::set_socket_send_buffer_size(&socket, SOCKET_BUFFER_BYTES);
+    let buffer = rustix::net::sockopt::socket_recv_buffer_size(&socket)?;
 
     let derive = |purpose| blake3::derive_key(purpose, credentials.key().secret_der());
     let reset_key = ring::hmac::Key::new(ring::hmac::HMAC_SHA256, &derive("minihdfs 1 reset key"));
@@ -117,5 +126,5 @@ pub(super) fn bind(address: SocketAddr, credentials: &Credentials) -> io::Result
     let mut config = EndpointConfig::new(Arc::new(reset_key));
     config.cid_generator(move || Box::new(HashedConnectionIdGenerator::from_key(id_key)));
     config.max_udp_payload_size(LOOPBACK_PACKET_BYTES).map_err(io::Error::other)?;
-    quinn::Endpoint::new(config, None, socket, Arc::new(quinn::TokioRuntime))
+    Ok((quinn::Endpoint::new(config, None, socket, Arc::new(quinn::TokioRuntime))?, buffer))
 }

@@ -8,7 +8,7 @@ use rcgen::{
 use time::{Duration, OffsetDateTime};
 
 use super::credentials::{DESCRIPTION, GENERATION_QUALIFIER};
-use super::{Credentials, Identity, Role};
+use super::{Credentials, Identity, Role, Signer, TokenKey};
 use crate::rpc::ServerName;
 use crate::{Error, Result, durable};
 
@@ -58,6 +58,11 @@ impl Authority {
         self.issuer.key().serialize_pem() + &self.certificate_pem
     }
 
+    pub fn signer(&self) -> Signer {
+        let key = self.issuer.key().serialize_der();
+        Signer(TokenKey(blake3::derive_key("minihdfs 1 user tokens", &key)))
+    }
+
     /// Whether `credentials` come from this authority.
     pub fn issued(&self, credentials: &Credentials) -> bool {
         credentials.pem().ends_with(&self.certificate_pem)
@@ -84,7 +89,7 @@ impl Authority {
         let server = match identity.role {
             Role::NameNode => Some(ServerName::NameNode),
             Role::DataNode => Some(ServerName::DataNode(identity.name.clone())),
-            Role::User | Role::Admin => None,
+            Role::User | Role::Admin | Role::Guest => None,
         };
         if let Some(server) = server {
             let name = server.dns_name().try_into().map_err(unusable)?;

@@ -58,6 +58,17 @@ impl Credentials {
         self.0.expires.0 - Timestamp::now().0 < RENEW_WITHIN_MS
     }
 
+    /// The key and the two certificates, in their shortest form.
+    pub fn to_der(&self) -> [Vec<u8>; 3] {
+        [self.0.key.secret_der(), &self.0.certificate, &self.0.authority].map(<[u8]>::to_vec)
+    }
+
+    pub fn from_der(parts: &[Vec<u8>; 3]) -> Result<Self> {
+        let parts = ["PRIVATE KEY", "CERTIFICATE", "CERTIFICATE"].into_iter().zip(parts);
+        let parts: Vec<_> = parts.map(|(tag, der)| pem::Pem::new(tag, der.clone())).collect();
+        pem::encode_many(&parts).try_into()
+    }
+
     pub(super) fn pem(&self) -> &str {
         &self.0.pem
     }

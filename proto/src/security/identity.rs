@@ -3,7 +3,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Name, Result};
+use crate::{Error, Name, Result, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
@@ -11,10 +11,13 @@ pub enum Role {
     Admin,
     DataNode,
     NameNode,
+    /// Holds an invitation, and may only redeem it.
+    Guest,
 }
 
 impl Role {
-    pub(super) const ALL: [Role; 4] = [Role::User, Role::Admin, Role::DataNode, Role::NameNode];
+    pub(super) const ALL: [Role; 5] =
+        [Role::User, Role::Admin, Role::DataNode, Role::NameNode, Role::Guest];
 
     pub(super) fn as_str(self) -> &'static str {
         match self {
@@ -22,6 +25,7 @@ impl Role {
             Role::Admin => "admin",
             Role::DataNode => "datanode",
             Role::NameNode => "namenode",
+            Role::Guest => "guest",
         }
     }
 }
@@ -47,6 +51,7 @@ impl Identity {
             Role::User | Role::Admin => Principal::User(self.name.clone()),
             Role::DataNode => Principal::Node(self.name.clone()),
             Role::NameNode => Principal::NameNode(self.name.clone()),
+            Role::Guest => Principal::Invitation(self.name.clone()),
         }
     }
 
@@ -84,6 +89,7 @@ pub enum Principal {
     User(Name),
     Node(Name),
     NameNode(Name),
+    Invitation(Name),
 }
 
 impl Principal {
@@ -91,7 +97,7 @@ impl Principal {
         // A node's name becomes a label of the DNS name in its certificate.
         let in_label = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
         match self {
-            Self::User(name) => check_account_name(name),
+            Self::User(name) | Self::Invitation(name) => check_account_name(name),
             Self::Node(name) | Self::NameNode(name)
                 if (1..=63).contains(&name.len())
                     && name.chars().all(in_label)
@@ -112,6 +118,7 @@ impl fmt::Display for Principal {
             Self::User(name) => write!(f, "user {name}"),
             Self::Node(name) => write!(f, "node {name}"),
             Self::NameNode(name) => write!(f, "NameNode {name}"),
+            Self::Invitation(name) => write!(f, "invitation {name}"),
         }
     }
 }
@@ -130,26 +137,43 @@ pub fn check_account_name(name: &str) -> Result<()> {
 
 /// How often each name has been revoked. Revoking ends every certificate issued to it so far.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Revocations(BTreeMap<Principal, u32>);
+pub struct Revocations {
+    counts: BTreeMap<Principal, u32>,
+    /// What the counts of NameNodes start from.
+    namenode_floor: u32,
+}
 
 impl Revocations {
     pub fn revoke(&mut self, principal: Principal) {
-        *self.0.entry(principal).or_default() += 1;
+        *self.counts.entry(principal).or_default() += 1;
+    }
+
+    /// Also those that were added or replaced after this list was saved. It goes by the time, which
+    /// has moved on further than their counts can have.
+    pub fn revoke_all_namenodes(&mut self, now: Timestamp) {
+        let known = self.counts.extract_if(.., |it, _| matches!(it, Principal::NameNode(_)));
+        let above_known = self.namenode_floor + known.map(|(_, count)| count).sum::<u32>() + 1;
+        self.namenode_floor = above_known.max((now.0 / 1000).try_into().unwrap_or(0));
     }
 
     pub fn generation(&self, principal: &Principal) -> u32 {
-        self.0.get(principal).copied().unwrap_or(0)
+        let floor =
+            if matches!(principal, Principal::NameNode(_)) { self.namenode_floor } else { 0 };
+        floor + self.counts.get(principal).copied().unwrap_or(0)
     }
 
     /// Grows with every revocation, so it tells whether a copy is current.
     pub fn version(&self) -> u64 {
-        self.0.values().map(|&count| u64::from(count)).sum()
+        self.counts.values().chain([&self.namenode_floor]).map(|&count| u64::from(count)).sum()
     }
 
     pub fn check(&self, identity: &Identity) -> Result<()> {
         let principal = identity.principal();
         if identity.generation < self.generation(&principal) {
-            return Err(Error::Denied(format!("the certificate of {principal} has been revoked")));
+            return Err(Error::Denied(match principal {
+                Principal::Invitation(_) => "the invitation has been used".to_owned(),
+                _ => format!("the certificate of {principal} has been revoked"),
+            }));
         }
         Ok(())
     }

@@ -4,8 +4,10 @@ mod authority;
 mod credentials;
 mod identity;
 mod token;
+mod user_token;
 
 pub use authority::Authority;
 pub use credentials::Credentials;
 pub use identity::{Identity, Principal, Revocations, Role, check_account_name};
 pub use token::{BlockAccess, BlockToken, TokenKey};
+pub use user_token::{Claims, LENT_FOR_A_TOKEN, Purpose, Signer, UserToken};

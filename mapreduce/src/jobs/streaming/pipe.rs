@@ -53,9 +53,7 @@ impl Command {
         };
         for end in [&pipe.stdin, &pipe.stdout.pipe, &pipe.stderr.pipe].into_iter().flatten() {
             rustix::io::ioctl_fionbio(end, true)?;
-            // A small pipe is only slower.
-            #[cfg(target_os = "linux")]
-            let _ = rustix::pipe::fcntl_setpipe_size(end, PIPE_BYTES);
+            minihdfs_proto::sys::enlarge_pipe(end, PIPE_BYTES);
         }
         Ok(pipe)
     }

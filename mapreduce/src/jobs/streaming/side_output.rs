@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::output::Part;
 use crate::prelude::*;
@@ -14,21 +14,31 @@ pub(super) fn folder(task: &Task) -> Result<PathBuf> {
 }
 
 pub(super) fn store(task: &Task) -> Result<()> {
-    for entry in fs::read_dir(folder(task)?)? {
-        let path = entry?.path();
-        let store = || {
-            let name =
-                path.file_name().and_then(|name| name.to_str()).context("it is not UTF-8")?;
-            let mut source = File::open(&path)?;
-            let mut file = Part { task, name: name.to_owned() }.open(None)?;
-            while source.by_ref().take(1 << 20).read_to_end(&mut file.buffer)? > 0 {
-                task.keep_alive();
-                file.pass_on()?;
+    let top = folder(task)?;
+    let mut folders = vec![top.clone()];
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            let path = entry.path();
+            let name = path.strip_prefix(&top)?;
+            if entry.file_type()?.is_dir() {
+                folders.push(path);
+            } else if name != "_SUCCESS" {
+                store_file(task, &path, name)
+                    .with_context(|| format!("cannot add {name:?} to the output"))?;
             }
-            file.close(task)?;
-            Result::<()>::Ok(fs::remove_file(&path)?)
-        };
-        store().with_context(|| format!("cannot add `{}' to the output", path.display()))?;
+        }
     }
     Ok(())
+}
+
+fn store_file(task: &Task, path: &Path, name: &Path) -> Result<()> {
+    let name = name.to_str().context("its name is not UTF-8")?.to_owned();
+    let (mut source, mut file) = (File::open(path)?, Part { task, name }.open(None)?);
+    while source.by_ref().take(1 << 20).read_to_end(&mut file.buffer)? > 0 {
+        task.keep_alive();
+        file.pass_on()?;
+    }
+    file.close(task)?;
+    Ok(fs::remove_file(path)?)
 }

@@ -111,6 +111,7 @@ impl Scheduler {
             Program::Stored { platform, .. } => *platform == tracker.about.platform,
         };
         runs_there
+            && tracker.about.slots != [0, 0]
             && tracker.about.holds(job.tuning.memory_needed(job.launch.spec.reducers).1)
             && (tracker.about.confines_tasks || job.launch.credentials.identity().is_superuser())
     }

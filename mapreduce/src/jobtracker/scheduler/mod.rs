@@ -215,7 +215,8 @@ impl Scheduler {
 
     /// Forgets a job whose [`Ending`] has been dealt with, and returns its last details.
     pub fn finish(&mut self, id: JobId, commit_failure: Option<String>) -> Option<JobDetails> {
-        let mut job = self.jobs.remove(&id)?;
+        let details = self.last_details(id, commit_failure)?;
+        self.jobs.remove(&id);
         self.ended.remove(&id);
         self.news.has_progress = true;
         // Not sooner: had the commit been cut short, the next JobTracker would need their reports.
@@ -225,8 +226,14 @@ impl Scheduler {
                 self.news.nodes_with_orders.insert(node.clone());
             }
         }
-        let (state, failure) =
-            commit_failure.map(|cause| (JobState::Failed, Some(cause))).or(job.ending.take())?;
+        Some(details)
+    }
+
+    /// Of a job that is past running tasks.
+    pub fn last_details(&self, id: JobId, commit_failure: Option<String>) -> Option<JobDetails> {
+        let job = self.jobs.get(&id)?;
+        let failed = commit_failure.map(|cause| (JobState::Failed, Some(cause)));
+        let (state, failure) = failed.or(job.ending.clone())?;
         Some(job.details(JobStatus { state, failure, ..job.status(self.now) }, self.now))
     }
 

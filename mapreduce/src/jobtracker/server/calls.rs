@@ -12,6 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{Incumbent, JobTracker};
 use crate::jobtracker::Scheduler;
+use crate::jobtracker::records::Running;
 use crate::protocol::{
     AwaitMapOutputs, Bookmark, InspectJob, JobDetails, JobId, JobState, JobStatus, KillJob,
     ListJobs, MapOutput, PollOrders, RegisterTracker, ReportAttempts, ReportLostOutputs, Submit,
@@ -49,7 +50,11 @@ impl JobTracker {
 
     fn vouch_for(&self, caller: &Identity) -> Result<()> {
         // A follower tells a caller nothing but who the members are.
-        let Some(work) = caller.lent_for.as_ref().filter(|_| self.leads()) else { return Ok(()) };
+        let Some(work) =
+            caller.lent_for.as_ref().filter(|work| work.starts_with("job_") && self.leads())
+        else {
+            return Ok(());
+        };
         let tracker = self.incumbent()?;
         let is_running =
             |id| tracker.scheduler.lock().job(id).is_some_and(|job| job.ending.is_none());
@@ -72,7 +77,7 @@ impl Incumbent {
             }
         };
         if may_see(caller, &status.user) {
-            Ok(status)
+            Ok(JobStatus { tracking_address: Some(format!("{}/jobs/{id}", self.web)), ..status })
         } else {
             Err(Error::Denied(format!("{id} is {}'s", status.user)))
         }
@@ -102,6 +107,10 @@ async fn watch(
 }
 
 async fn kill(tracker: Arc<Incumbent>, caller: Identity, KillJob(job): KillJob) -> Result<()> {
+    // Nobody knows whose such a job is.
+    if caller.is_superuser() && tracker.stuck.lock().remove(&job).is_some() {
+        return tracker.records.delete::<Running>(job).await;
+    }
     tracker.status(&caller, job).await?;
     tracker.with(|scheduler| scheduler.stop(job, JobState::Killed, None));
     // Until its files are gone, the next JobTracker would go on with it.

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use minihdfs_proto::security::Identity;
-use minihdfs_proto::{Error, Remedy, Result, Timestamp};
+use minihdfs_proto::{Error, Result, Timestamp};
 use tokio::time::Instant;
 
 use super::{Incumbent, Submission};
@@ -24,6 +24,7 @@ use crate::storage::ClusterStorage;
 const MAX_RUNNING_JOBS: usize = 1000;
 const MAX_FINISHED_JOBS: usize = 1000;
 const UPKEEP_EVERY: Duration = Duration::from_secs(600);
+const EARLY_SAVE: Duration = Duration::from_secs(2);
 const ENDED_UNRECORDED: &str =
     "it ended just as another NameNode took over, and its output is not there";
 
@@ -150,6 +151,12 @@ impl Incumbent {
         let submission = self.submission(submitter, &launch.spec);
         let recorded = submission.outcome.get_or_init(async || Ok(id)).await.clone();
         let winners = winners.filter(|_| recorded.is_ok());
+        // Once its files are gone, the next JobTracker could not tell why it ended.
+        if let Some(details) =
+            winners.is_none().then(|| self.with(|it| it.last_details(id, None))).flatten()
+        {
+            let _ = tokio::time::timeout(EARLY_SAVE, self.records.save(id, &details)).await;
+        }
         let committed = self.in_staging(submitter, &launch.spec, move |staging| {
             let committed = winners.map_or(Ok(()), |winners| staging.commit(&winners));
             staging
@@ -161,6 +168,7 @@ impl Incumbent {
         let finished = self.with(|scheduler| {
             let details = Arc::new(scheduler.finish(id, failure)?);
             self.unsaved.lock().insert(id, details.clone());
+            *self.ended.lock().entry(details.status.state).or_default() += 1;
             Some(details)
         });
         if let Some(finished) = finished {
@@ -181,10 +189,13 @@ impl Incumbent {
         if let Some(finished) = self.unsaved.lock().get(&id) {
             return Ok(finished.clone());
         }
+        if let Some(cause) = self.stuck.lock().get(&id) {
+            return Err(Error::NotReady(format!(
+                "{id} waits until its record can be read: {cause}"
+            )));
+        }
         match self.records.load(id).await {
-            Err(Error::NotFound(_)) => {
-                Err(Error::Invalid(format!("there is no job {id}; see `hdfs job list`")))
-            }
+            Err(Error::NotFound(_)) => Err(Error::NoJob(id.to_string())),
             loaded => loaded.map(Arc::new),
         }
     }
@@ -198,32 +209,40 @@ impl Incumbent {
             tokio::time::sleep(Duration::from_secs(1)).await;
         };
         let resume = async |id| {
-            self.resume(id)
-                .await
-                .unwrap_or_else(|error| tracing::error!("{id} cannot be taken up again: {error}"))
+            if let Err(error) = self.resume(id).await {
+                tracing::warn!("{id} cannot be taken up yet: {error}");
+                self.stuck.lock().insert(id, error);
+                self.spawn(self.clone().keep_resuming(id));
+            }
         };
         futures::future::join_all(jobs.into_iter().map(|(id, _)| resume(id))).await;
     }
 
+    async fn keep_resuming(self: Arc<Self>, id: JobId) {
+        while self.stuck.lock().contains_key(&id) && self.resume(id).await.is_err() {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        if self.stuck.lock().remove(&id).is_none() {
+            self.with(|scheduler| scheduler.stop(id, JobState::Killed, None));
+        }
+    }
+
     /// Goes on with a job, unless it got as far as its end.
     async fn resume(self: &Arc<Self>, id: JobId) -> Result<()> {
-        match self.records.load::<JobDetails>(id).await {
-            Err(Error::NotFound(_)) => {}
-            Err(error) if error.remedy() == Remedy::Retry => return Err(error),
-            _ => return self.records.delete::<Running>(id).await,
-        }
+        let has_ended = self.records.has::<JobDetails>(id).await?;
         let record: Running = self.records.load(id).await?;
         let (submitter, spec, identity) =
             (&record.submitter, &record.submit.spec, record.output_identity);
         let _ = self.submission(submitter, spec).outcome.set(Ok(id));
         let stage = self.in_staging(submitter, spec, move |staging| {
             let stage = staging.stage(identity)?;
-            if stage != Stage::Draft {
+            if has_ended || stage != Stage::Draft {
                 staging.clean_up()?;
             }
             Ok(stage)
         });
         let (state, failure) = match stage.await? {
+            _ if has_ended => return self.records.delete::<Running>(id).await,
             Stage::Draft => return self.start(id, &record),
             Stage::Committed => (JobState::Succeeded, None),
             Stage::Gone => (JobState::Failed, Some(ENDED_UNRECORDED.to_owned())),

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use minihdfs_client::Client;
 use minihdfs_proto::security::Authority;
-use minihdfs_proto::{Clock, Name, Result};
-pub use office::{Host, JobTracker};
+use minihdfs_proto::{Clock, Error, Name, Result};
+pub use office::{Census, Host, JobTracker};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::{Instant, timeout_at};
@@ -20,13 +20,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::records::Records;
 use super::{Scheduler, Settings};
-use crate::protocol::{JobDetails, JobId, JobStatus};
+use crate::protocol::{JobDetails, JobId, JobState, JobStatus};
 
 const TICK: Duration = Duration::from_millis(200);
 
 /// The JobTracker of one term.
 struct Incumbent {
     term: u64,
+    web: String,
     dismissal: CancellationToken,
     scheduler: Mutex<Scheduler>,
     settings: Settings,
@@ -43,6 +44,9 @@ struct Incumbent {
     unsaved: Mutex<BTreeMap<JobId, Arc<JobDetails>>>,
     /// The last statuses of the finished jobs that have been asked about.
     outcomes: Mutex<HashMap<JobId, JobStatus>>,
+    /// The jobs of earlier terms whose records cannot be read yet, with the reasons.
+    stuck: Mutex<HashMap<JobId, Error>>,
+    ended: Mutex<HashMap<JobState, u64>>,
     doorbells: Mutex<HashMap<Name, Arc<Notify>>>,
     progress: Notify,
 }
@@ -53,10 +57,17 @@ struct Submission {
 }
 
 impl Incumbent {
-    fn new(term: u64, client: Client, authority: Arc<Authority>, settings: Settings) -> Arc<Self> {
+    fn new(
+        term: u64,
+        web: String,
+        client: Client,
+        authority: Arc<Authority>,
+        settings: Settings,
+    ) -> Arc<Self> {
         let clock = Clock::start();
         Arc::new(Self {
             term,
+            web,
             dismissal: CancellationToken::new(),
             scheduler: Mutex::new(Scheduler::new(settings.clone(), clock.now())),
             settings,
@@ -66,6 +77,8 @@ impl Incumbent {
             client,
             epoch: clock.now().0,
             last_number: 0.into(),
+            stuck: Mutex::default(),
+            ended: Mutex::default(),
             outcomes: Mutex::default(),
             submissions: Mutex::default(),
             unsaved: Mutex::default(),

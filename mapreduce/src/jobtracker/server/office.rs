@@ -1,10 +1,12 @@
 //! The JobTracker beside each NameNode. It is at work only while that NameNode leads.
 
+use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use minihdfs_client::{Client, Member, Properties};
-use minihdfs_proto::rpc::NameNodes;
+use minihdfs_proto::rpc::{Endpoint, NameNodes};
 use minihdfs_proto::security::{Authority, Identity};
 use minihdfs_proto::{Error, Result};
 use parking_lot::Mutex;
@@ -12,6 +14,7 @@ use tokio::sync::watch;
 
 use super::Incumbent;
 use crate::jobtracker::Settings;
+use crate::protocol::JobState;
 
 /// For credentials that are never stored, and must outlast any term.
 const LIFETIME: Duration = Duration::from_secs(20 * 365 * 24 * 3600);
@@ -20,6 +23,10 @@ const LIFETIME: Duration = Duration::from_secs(20 * 365 * 24 * 3600);
 pub struct Host {
     /// With an address at which this process can reach it.
     pub member: Member,
+    /// What to make calls from.
+    pub source: IpAddr,
+    /// Where its web pages are, such as `http://127.0.0.1:9870`.
+    pub web: String,
     pub identity: Identity,
     pub authority: Arc<Authority>,
     /// The term in which it leads, whenever it does.
@@ -33,6 +40,12 @@ pub struct JobTracker {
     settings: Settings,
     /// Set once the jobs of earlier terms have been taken up.
     incumbent: Mutex<Option<Arc<Incumbent>>>,
+}
+
+/// How many jobs there are, and how many have ended in each way in this term.
+pub struct Census {
+    pub running: usize,
+    pub ended: HashMap<JobState, u64>,
 }
 
 impl JobTracker {
@@ -69,10 +82,18 @@ impl JobTracker {
 
     /// Its client calls no other NameNode, so it cannot meddle with a successor's jobs.
     fn appoint(&self, term: u64) -> Result<Arc<Incumbent>> {
-        let Host { member, identity, authority, properties, .. } = &self.host;
-        let namenode = NameNodes::only(member, &authority.issue_for(identity, LIFETIME)?)?;
+        let Host { member, source, web, identity, authority, properties, .. } = &self.host;
+        let credentials = authority.issue_for(identity, LIFETIME)?;
+        let namenode = NameNodes::only(member, Endpoint::bind((*source, 0).into(), &credentials)?);
         let client = Client::over(namenode, &identity.name)?.with_properties(properties)?;
-        Ok(Incumbent::new(term, client, authority.clone(), self.settings.clone()))
+        Ok(Incumbent::new(term, web.clone(), client, authority.clone(), self.settings.clone()))
+    }
+
+    /// `None` unless it is at work.
+    pub fn census(&self) -> Option<Census> {
+        let incumbent = self.incumbent().ok()?;
+        let running = incumbent.scheduler.lock().jobs().count();
+        Some(Census { running, ended: incumbent.ended.lock().clone() })
     }
 
     pub(super) fn leads(&self) -> bool {

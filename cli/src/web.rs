@@ -1,0 +1,49 @@
+//! `hdfs ui` and `hdfs admin token`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use minihdfs_client::{Client, Home, Member, Name};
+use minihdfs_gateway::{GetAddresses, TokenText};
+use minihdfs_proto::Interval;
+use minihdfs_proto::admin::IssueToken;
+use minihdfs_proto::security::Purpose;
+
+use crate::terminal::say;
+
+const LINK_LIFETIME: Duration = Duration::from_secs(600);
+
+#[derive(clap::Args)]
+#[command(after_help = "Any user can get their own. Revoking a user ends all of theirs.\n\n\
+    Example:\n  curl -H \"Authorization: Bearer $(hdfs admin token)\" http://127.0.0.1:9870/jobs")]
+pub struct TokenArguments {
+    /// [default: you]
+    user: Option<Name>,
+    /// How long it is good for, up to 366d
+    #[arg(long = "for", default_value = "7d")]
+    lifetime: Interval,
+}
+
+pub async fn token(
+    client: &Client,
+    TokenArguments { user, lifetime }: TokenArguments,
+) -> Result<()> {
+    let call = IssueToken { user, purpose: Purpose::Access, lifetime: lifetime.0 };
+    Ok(say!("{}", client.namenodes().call(&call).await?.to_text())?)
+}
+
+pub async fn ui(home: &Home) -> Result<()> {
+    let client = Client::connect(home).await?;
+    let call = IssueToken { user: None, purpose: Purpose::SignIn, lifetime: LINK_LIFETIME };
+    let token = client.namenodes().call(&call).await?;
+    let web = client.namenodes().call(&GetAddresses).await?.web;
+    eprintln!("This link signs you in as {}. It is good for ten minutes.", client.user());
+    if let Some(address) = web.strip_prefix("http://")
+        && !client.namenodes().known().iter().all(Member::is_loopback)
+    {
+        eprintln!(
+            "The pages are on the leading NameNode's loopback. From elsewhere, first run `ssh -L {address}:{address} HOST`, or set `web` under [gateway] there."
+        );
+    }
+    Ok(say!("{web}/sign-in?token={}", token.to_text())?)
+}

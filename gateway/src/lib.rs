@@ -1,0 +1,108 @@
+//! The ways into minihdfs other than its own protocol.
+//!
+//! Every server answers `/health` and `/metrics`. Beside each NameNode there are also the web `pages`.
+//! All reach files and jobs through a client, in the name of the user whose token the `gate` has checked.
+
+mod gate;
+mod http;
+mod monitor;
+mod pages;
+mod ports;
+mod settings;
+mod token;
+mod transfer;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use gate::Gate;
+use http::HttpServer;
+use minihdfs_client::Client;
+use minihdfs_proto::rpc::Router;
+use minihdfs_proto::security::Signer;
+use minihdfs_proto::{Result, calls};
+pub use monitor::{Metrics, Monitored};
+pub use ports::{Port, announced};
+use serde::{Deserialize, Serialize};
+pub use settings::Settings;
+pub use token::TokenText;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+calls! {
+    140: GetAddresses -> Addresses;
+}
+
+/// Asks a NameNode where its gateway is.
+#[derive(Serialize, Deserialize)]
+pub struct GetAddresses;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Addresses {
+    /// Such as `http://127.0.0.1:9870`.
+    pub web: String,
+}
+
+/// The node that a gateway runs on.
+pub struct Site<'a> {
+    pub folder: &'a Path,
+    /// By which other machines know it.
+    pub host: &'a str,
+    pub settings: &'a Settings,
+}
+
+/// Its ports are bound when it is made. It runs on the runtime that `serve` is called in.
+pub struct Gateway {
+    http: HttpServer,
+    connections: Connections,
+}
+
+/// The connections that are being served, and the signal for them to finish.
+#[derive(Clone, Default)]
+struct Connections {
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+}
+
+impl Gateway {
+    pub fn beside_namenode(site: &Site) -> Result<Self> {
+        Ok(Self { http: HttpServer::bind(site, Port::Web)?, connections: Connections::default() })
+    }
+
+    pub fn beside_datanode(site: &Site) -> Result<Self> {
+        let http = HttpServer::bind(site, Port::DataNodeWeb)?;
+        Ok(Self { http, connections: Connections::default() })
+    }
+
+    pub fn addresses(&self) -> Addresses {
+        Addresses { web: self.http.url.clone() }
+    }
+
+    pub fn add_routes(&self, router: &mut Router) {
+        router.unary(&Arc::new(self.addresses()), |addresses, _, GetAddresses| async move {
+            Ok(Addresses::clone(&addresses))
+        });
+    }
+
+    /// `client` must have a NameNode's credentials.
+    pub fn serve_namenode(
+        &self,
+        node: Arc<dyn Monitored>,
+        client: Client,
+        signer: Signer,
+    ) -> Result<()> {
+        let gate = Arc::new(Gate::new(client, signer, &self.http));
+        self.http.serve(monitor::routes(node).merge(pages::routes(gate)), &self.connections)
+    }
+
+    pub fn serve_datanode(&self, node: Arc<dyn Monitored>) -> Result<()> {
+        self.http.serve(monitor::routes(node), &self.connections)
+    }
+
+    /// Takes no more connections, and returns when the requests under way have been answered.
+    pub async fn drain(&self) {
+        self.connections.stopping.cancel();
+        self.connections.tasks.close();
+        self.connections.tasks.wait().await;
+    }
+}
