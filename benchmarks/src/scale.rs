@@ -95,6 +95,7 @@ async fn join(nodes: &[NameNodes], blocks: &[BlockId]) -> Result<JoinSet<Result<
                 software: minihdfs_proto::software::Software::this(),
                 rack,
                 machine,
+                gateway: None,
                 process,
                 history: None,
                 load: load.clone(),
@@ -155,7 +156,7 @@ async fn fill(client: &Client, files: usize) -> Result<Vec<BlockId>> {
             .namenodes()
             .call(&Change {
                 stamp: stamp(0),
-                edit: Edit::Create { path, options, hints: Default::default() },
+                edit: Edit::Create { path, options, hints: Default::default(), lease: None },
             })
             .await?;
         let opened = opened.context("no file was opened")?;

@@ -6,6 +6,7 @@ mod config;
 mod demo;
 mod doctor;
 mod fsck;
+mod hadoop;
 mod jobs;
 mod join;
 mod manual;
@@ -61,6 +62,10 @@ enum Command {
     Doctor,
     /// Make HDFS_HOME part of a cluster, with an invitation
     Join(join::JoinArguments),
+    /// Copy a tree from a Hadoop cluster, with its owners, modes and times
+    Import(hadoop::import::Arguments),
+    /// Write the configuration for Hadoop's clients, and the `hadoop` and `mapred` commands
+    HadoopHome(hadoop::home::Arguments),
     /// Manage users, nodes, quotas and backups
     #[command(subcommand)]
     Admin(admin::Command),
@@ -91,7 +96,7 @@ HDFS_HOME names the folder with the configuration, your credentials and a local 
 pub fn main() -> ExitCode {
     minihdfs_mapreduce::jobs::all().serve();
     let arguments: Vec<OsString> = std::env::args_os().collect();
-    if let Some(code) = shell::main(arguments.get(1..).unwrap_or_default()) {
+    if let Some(code) = hadoop::main(&arguments).or_else(|| shell::main(arguments.get(1..)?)) {
         return code;
     }
     // The file commands are known to clap only so that it can suggest them.
@@ -122,6 +127,8 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Doctor => return block_on(doctor::run(&home)),
         Command::Ui => block_on(web::ui(&home)),
         Command::Join(arguments) => block_on(join::run(&home, arguments)),
+        Command::Import(arguments) => block_on(hadoop::import::run(&home, arguments)),
+        Command::HadoopHome(arguments) => block_on(hadoop::home::run(&home, arguments)),
         Command::Config => Ok(terminal::say!("{}", config::reference()?.trim_end())?),
         Command::Completions { shell } => Ok(manual::completions(shell)?),
         Command::Man => Ok(manual::page()?),

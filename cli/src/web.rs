@@ -1,13 +1,14 @@
 //! `hdfs ui` and `hdfs admin token`.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 use minihdfs_client::{Client, Home, Member, Name};
-use minihdfs_gateway::{GetAddresses, TokenText};
-use minihdfs_proto::Interval;
+use minihdfs_gateway::{Addresses, GetAddresses, TokenText, token_file};
 use minihdfs_proto::admin::IssueToken;
 use minihdfs_proto::security::Purpose;
+use minihdfs_proto::{Interval, durable};
 
 use crate::terminal::say;
 
@@ -22,14 +23,35 @@ pub struct TokenArguments {
     /// How long it is good for, up to 366d
     #[arg(long = "for", default_value = "7d")]
     lifetime: Interval,
+    /// Write it to this file instead, for HADOOP_TOKEN_FILE_LOCATION
+    #[arg(long)]
+    file: Option<PathBuf>,
 }
 
 pub async fn token(
     client: &Client,
-    TokenArguments { user, lifetime }: TokenArguments,
+    TokenArguments { user, lifetime, file }: TokenArguments,
 ) -> Result<()> {
     let call = IssueToken { user, purpose: Purpose::Access, lifetime: lifetime.0 };
-    Ok(say!("{}", client.namenodes().call(&call).await?.to_text())?)
+    let token = client.namenodes().call(&call).await?;
+    let Some(file) = file else { return Ok(say!("{}", token.to_text())?) };
+    let urls: Vec<_> =
+        gateways(client).await?.into_iter().flat_map(|(_, it)| [it.hdfs, it.web]).collect();
+    Ok(durable::write(&std::path::absolute(file)?, &token_file(&token, &urls))?)
+}
+
+/// Each NameNode's name and addresses. One that does not answer is left out, with a warning.
+pub async fn gateways(client: &Client) -> Result<Vec<(Name, Addresses)>> {
+    let (endpoint, mut found) = (client.namenodes().endpoint(), Vec::new());
+    for Member { name, address } in client.namenodes().members().await? {
+        let ask =
+            async { endpoint.call(&endpoint.namenode_at(&address).await?, &GetAddresses).await };
+        match ask.await {
+            Ok(addresses) => found.push((name, addresses)),
+            Err(error) => eprintln!("warning: {name} is left out: {error}"),
+        }
+    }
+    Ok(found)
 }
 
 pub async fn ui(home: &Home) -> Result<()> {

@@ -3,11 +3,12 @@ use std::sync::Arc;
 use minihdfs_proto::group::Member;
 use minihdfs_proto::namenode::{
     Attribute, BLOCK_SIZES, Change, CheckAccess, CreateOptions, Edit, FileRef, FileStatus, List,
-    Locate, Opened, PlacementHints, REPLICATIONS, RenewCredentials, Stat, Summarize, Summary,
+    Locate, Opened, PlacementHints, REPLICATIONS, RenewCredentials, Stamp, Stat, Summarize,
+    Summary,
 };
-use minihdfs_proto::rpc::NameNodes;
-use minihdfs_proto::security::{Credentials, Identity};
-use minihdfs_proto::{DfsPath, Error, Name, Result};
+use minihdfs_proto::rpc::{Acting, NameNodes};
+use minihdfs_proto::security::{Credentials, Identity, UserToken};
+use minihdfs_proto::{ClientId, DfsPath, Error, Name, Result};
 use tokio::sync::Semaphore;
 
 use crate::read::Shunned;
@@ -17,12 +18,17 @@ use crate::{FileReader, FileWriter, Home, Properties, properties};
 /// Well below the number of outcomes that the NameNode keeps for a client.
 const CHANGES_IN_FLIGHT: usize = 512;
 
+/// What every cluster is called in the URIs and configuration of Hadoop's clients.
+pub const NAME_SERVICE: &str = "minihdfs";
+
 /// A connection to a cluster. Clones share it.
 #[derive(Clone)]
 pub struct Client {
     namenodes: NameNodes,
     user: Name,
     pub(crate) near: Option<Name>,
+    /// Set if all its changes count as tries of one.
+    pub(crate) call: Option<ClientId>,
     pub(crate) defaults: Defaults,
     pub(crate) shared: Arc<Shared>,
 }
@@ -121,6 +127,7 @@ impl Client {
             namenodes,
             user: user.into(),
             near: None,
+            call: None,
             defaults: Defaults::from(&Properties::default())?,
             shared: Arc::new(shared),
         })
@@ -141,9 +148,14 @@ impl Client {
     pub fn on_behalf_of(&self, identity: Identity) -> Self {
         Self {
             user: identity.name.clone(),
-            namenodes: self.namenodes.on_behalf_of(identity),
+            namenodes: self.namenodes.acting(Acting::For(identity)),
             ..self.clone()
         }
+    }
+
+    /// The same connection, with the rights of a block token. Only a DataNode's credentials allow this.
+    pub fn bearing(&self, token: UserToken) -> Self {
+        Self { namenodes: self.namenodes.acting(Acting::Bearing(token)), ..self.clone() }
     }
 
     /// For calls that have no method here, such as an administrator's.
@@ -159,7 +171,10 @@ impl Client {
     /// The absolute form of a path, which may be relative or start with `hdfs:///`.
     pub fn resolve(&self, path: impl AsRef<str>) -> Result<DfsPath> {
         let path = path.as_ref();
-        match path.strip_prefix("hdfs://") {
+        match path
+            .strip_prefix("hdfs://")
+            .map(|rest| rest.strip_prefix(NAME_SERVICE).unwrap_or(rest))
+        {
             None if path.is_empty() => Err(Error::Invalid("a path cannot be empty".to_owned())),
             None if path.starts_with("file:/") => {
                 Err(Error::Invalid(format!("`{path}' is a local file; copy it in with `hdfs put`")))
@@ -304,7 +319,8 @@ impl Client {
 
     /// Opens a file for reading, as long as it is now.
     pub async fn open(&self, path: impl AsRef<str>) -> Result<FileReader> {
-        FileReader::open(self.clone(), self.resolve(path)?).await
+        let path = self.resolve(path)?;
+        FileReader::open(self.clone(), path.clone(), FileRef::Path(path), 0..u64::MAX).await
     }
 
     /// The options that [`create`](Self::create) uses.
@@ -325,15 +341,17 @@ impl Client {
     ) -> Result<FileWriter> {
         let (path, hints) =
             (self.resolve(path)?, PlacementHints { near: self.near.clone(), avoid: Vec::new() });
-        let opened =
-            self.open_for_writing(Edit::Create { path: path.clone(), options, hints }).await?;
+        let opened = self
+            .open_for_writing(Edit::Create { path: path.clone(), options, hints, lease: None })
+            .await?;
         Ok(FileWriter::start(self.clone(), path, opened))
     }
 
     /// Opens a file for writing at its end. A writer that has been silent for ten seconds loses it.
     pub async fn append(&self, path: impl AsRef<str>) -> Result<FileWriter> {
         let path = self.resolve(path)?;
-        let opened = self.open_for_writing(Edit::Append { path: path.clone() }).await?;
+        let opened =
+            self.open_for_writing(Edit::Append { path: path.clone(), lease: None }).await?;
         Ok(FileWriter::start(self.clone(), path, opened))
     }
 
@@ -360,15 +378,18 @@ impl Client {
         loop {
             let was_in_doubt = in_doubt.is_some();
             let ticket = in_doubt.take().unwrap_or_else(|| self.shared.stamps.take());
-            let error = match self
-                .namenodes
-                .call_once(&Change { stamp: ticket.stamp(), edit: edit.clone() })
-                .await
+            let stamp = match self.call {
+                Some(client) => Stamp { client, number: 0, oldest_pending: 0 },
+                None => ticket.stamp(),
+            };
+            let error = match self.namenodes.call_once(&Change { stamp, edit: edit.clone() }).await
             {
                 Err(error) => error,
                 reply => return reply,
             };
-            in_doubt = (was_in_doubt || !matches!(error, Error::NotReady(_))).then_some(ticket);
+            in_doubt = (was_in_doubt
+                || !matches!(error, Error::NotReady(_) | Error::Leaderless(_)))
+            .then_some(ticket);
             retries.after(error).await?;
         }
     }

@@ -31,11 +31,12 @@ mod glob;
 mod home;
 pub mod properties;
 mod read;
+mod relay;
 mod stamps;
 mod trash;
 mod write;
 
-pub use client::{BlockLocation, Client};
+pub use client::{BlockLocation, Client, NAME_SERVICE};
 pub use glob::{Entry, NamePattern};
 pub use home::{Config, Home};
 pub use minihdfs_proto::group::Member;

@@ -113,6 +113,7 @@ impl Links {
             addresses: node.addresses().borrow().clone(),
             software: Software::this(),
             local_socket: node.local_socket,
+            gateway: node.gateway(),
             rack: node.settings.rack.clone(),
             machine: node.settings.machine.clone().unwrap_or_else(host_name),
             process: self.process,

@@ -1,7 +1,7 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use minihdfs_proto::heartbeat::{Load, ReplicaEvent};
@@ -35,6 +35,7 @@ pub struct DataNode {
     /// When the copies made so far will have been paid for, at the configured rate.
     pub(crate) copies_paid_until: Mutex<Instant>,
     endpoints: Vec<Endpoint>,
+    gateway: OnceLock<SocketAddr>,
     addresses: watch::Sender<Vec<SocketAddr>>,
     streams: AtomicU32,
 }
@@ -77,6 +78,7 @@ impl DataNode {
             bytes_served: 0.into(),
             copies_paid_until: Mutex::new(Instant::now()),
             endpoints,
+            gateway: OnceLock::new(),
             addresses: watch::Sender::new(addresses),
             streams: 0.into(),
         });
@@ -94,6 +96,16 @@ impl DataNode {
     /// Where others reach those endpoints.
     pub fn addresses(&self) -> watch::Receiver<Vec<SocketAddr>> {
         self.addresses.subscribe()
+    }
+
+    /// Says where its gateway listens. It must be called before `run`.
+    pub fn set_gateway(&self, bound: SocketAddr) {
+        let _ = self.gateway.set(bound);
+    }
+
+    pub(crate) fn gateway(&self) -> Option<SocketAddr> {
+        let (bound, own) = (*self.gateway.get()?, self.addresses.borrow().first()?.ip());
+        Some(if bound.ip().is_unspecified() { (own, bound.port()).into() } else { bound })
     }
 
     /// Whether it has been admitted by a NameNode.

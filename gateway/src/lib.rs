@@ -1,17 +1,23 @@
 //! The ways into minihdfs other than its own protocol.
 //!
-//! Every server answers `/health` and `/metrics`. Beside each NameNode there are also the web `pages`.
-//! All reach files and jobs through a client, in the name of the user whose token the `gate` has checked.
+//! Every server answers `/health` and `/metrics`. Beside each NameNode there are also the web `pages`,
+//! `webhdfs` and Hadoop's `rpc`, and beside each DataNode Hadoop's `data` port. All reach files and
+//! jobs through a client, in the name of the user whose token the `gate` has checked.
 
+mod data;
 mod gate;
+mod hadoop;
 mod http;
 mod monitor;
 mod pages;
 mod ports;
+mod rpc;
 mod settings;
 mod token;
 mod transfer;
+mod webhdfs;
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -22,10 +28,11 @@ use minihdfs_proto::rpc::Router;
 use minihdfs_proto::security::Signer;
 use minihdfs_proto::{Result, calls};
 pub use monitor::{Metrics, Monitored};
+use ports::Bound;
 pub use ports::{Port, announced};
 use serde::{Deserialize, Serialize};
 pub use settings::Settings;
-pub use token::TokenText;
+pub use token::{TokenText, token_file};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -41,6 +48,8 @@ pub struct GetAddresses;
 pub struct Addresses {
     /// Such as `http://127.0.0.1:9870`.
     pub web: String,
+    /// Such as `hdfs://127.0.0.1:8020`.
+    pub hdfs: String,
 }
 
 /// The node that a gateway runs on.
@@ -54,6 +63,9 @@ pub struct Site<'a> {
 /// Its ports are bound when it is made. It runs on the runtime that `serve` is called in.
 pub struct Gateway {
     http: HttpServer,
+    /// For Hadoop's RPC beside a NameNode, and for its data beside a DataNode.
+    hadoop: Bound,
+    trusted: Vec<ipnet::IpNet>,
     connections: Connections,
 }
 
@@ -66,16 +78,28 @@ struct Connections {
 
 impl Gateway {
     pub fn beside_namenode(site: &Site) -> Result<Self> {
-        Ok(Self { http: HttpServer::bind(site, Port::Web)?, connections: Connections::default() })
+        Self::bind(site, Port::Web, Port::Hdfs)
     }
 
     pub fn beside_datanode(site: &Site) -> Result<Self> {
-        let http = HttpServer::bind(site, Port::DataNodeWeb)?;
-        Ok(Self { http, connections: Connections::default() })
+        Self::bind(site, Port::DataNodeWeb, Port::Data)
+    }
+
+    fn bind(site: &Site, web: Port, hadoop: Port) -> Result<Self> {
+        Ok(Self {
+            http: HttpServer::bind(site, web)?,
+            hadoop: Bound::new(site, hadoop)?,
+            trusted: site.settings.trust_usernames.clone(),
+            connections: Connections::default(),
+        })
     }
 
     pub fn addresses(&self) -> Addresses {
-        Addresses { web: self.http.url.clone() }
+        Addresses { web: self.http.url.clone(), hdfs: self.hadoop.url.clone() }
+    }
+
+    pub fn hadoop_port(&self) -> SocketAddr {
+        self.hadoop.address
     }
 
     pub fn add_routes(&self, router: &mut Router) {
@@ -91,11 +115,31 @@ impl Gateway {
         client: Client,
         signer: Signer,
     ) -> Result<()> {
-        let gate = Arc::new(Gate::new(client, signer, &self.http));
-        self.http.serve(monitor::routes(node).merge(pages::routes(gate)), &self.connections)
+        let gate = Arc::new(Gate {
+            client,
+            signer,
+            trusted: self.trusted.clone(),
+            directory: Default::default(),
+            is_secure: self.http.is_secure(),
+            port: self.http.port(),
+        });
+        let routes = monitor::routes(node)
+            .merge(pages::routes(gate.clone()))
+            .merge(webhdfs::routes(gate.clone()));
+        let stopping = self.connections.stopping.clone();
+        self.connections.accept(self.hadoop.listener()?, move |socket, peer| {
+            let (input, out) = socket.into_split();
+            rpc::serve(gate.clone(), input, out, peer.ip(), stopping.clone())
+        });
+        self.http.serve(routes, &self.connections)
     }
 
-    pub fn serve_datanode(&self, node: Arc<dyn Monitored>) -> Result<()> {
+    /// `client` must have a DataNode's credentials.
+    pub fn serve_datanode(&self, node: Arc<dyn Monitored>, client: Client) -> Result<()> {
+        self.connections.accept(self.hadoop.listener()?, move |socket, _| {
+            let (input, out) = socket.into_split();
+            data::serve(client.clone(), input, out)
+        });
         self.http.serve(monitor::routes(node), &self.connections)
     }
 

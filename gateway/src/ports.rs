@@ -17,6 +17,8 @@ const OTHER_PORTS: std::ops::Range<u16> = 10_000..30_000;
 pub enum Port {
     Web,
     DataNodeWeb,
+    Hdfs,
+    Data,
 }
 
 impl Port {
@@ -24,6 +26,8 @@ impl Port {
         match self {
             Self::Web => "web",
             Self::DataNodeWeb => "datanode_web",
+            Self::Hdfs => "hdfs",
+            Self::Data => "data",
         }
     }
 
@@ -31,6 +35,8 @@ impl Port {
         match self {
             Self::Web => 9870,
             Self::DataNodeWeb => 9864,
+            Self::Hdfs => 8020,
+            Self::Data => 9866,
         }
     }
 
@@ -38,11 +44,18 @@ impl Port {
         match self {
             Self::Web => site.settings.web,
             Self::DataNodeWeb => site.settings.datanode_web,
+            Self::Hdfs => site.settings.hdfs,
+            Self::Data => site.settings.data,
         }
     }
 
     fn scheme(self, is_loopback: bool) -> &'static str {
-        if is_loopback { "http" } else { "https" }
+        match self {
+            Self::Hdfs => "hdfs",
+            Self::Data => "tcp",
+            _ if is_loopback => "http",
+            _ => "https",
+        }
     }
 }
 

@@ -1,7 +1,10 @@
 //! Users' tokens in the form of Hadoop's delegation tokens, so that one serves every client.
 
+use std::net::ToSocketAddrs;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use minihdfs_client::NAME_SERVICE;
 use minihdfs_mapreduce::sequence::vint::{self, put_sized, take_sized};
 use minihdfs_proto::Timestamp;
 use minihdfs_proto::security::{Claims, Purpose, UserToken};
@@ -40,6 +43,33 @@ fn put_token(bytes: &mut Vec<u8>, token: &UserToken, kind: &str, service: &str) 
     {
         put_sized(bytes, field);
     }
+}
+
+/// What `HADOOP_TOKEN_FILE_LOCATION` names. A client looks a token up by its kind and by the address
+/// that it calls, so there is an entry for each of `urls`, and for the name service.
+pub fn token_file(token: &UserToken, urls: &[String]) -> Vec<u8> {
+    let mut entries = vec![(KIND, format!("ha-hdfs:{NAME_SERVICE}"))];
+    for (scheme, address) in urls.iter().filter_map(|url| url.split_once("://")) {
+        let (kind, scheme) = match scheme {
+            "http" => ("WEBHDFS delegation", "webhdfs"),
+            "https" => ("SWEBHDFS delegation", "swebhdfs"),
+            _ => (KIND, scheme),
+        };
+        let numeric = address.to_socket_addrs().into_iter().flatten().map(|it| it.to_string());
+        let services = numeric.chain([address.to_owned(), format!("ha-{scheme}:{NAME_SERVICE}")]);
+        entries.extend(services.map(|service| (kind, service)));
+    }
+    entries.sort();
+    entries.dedup();
+    let mut bytes = b"HDTS\0".to_vec();
+    vint::put(&mut bytes, entries.len() as i64);
+    for (kind, service) in entries {
+        put_sized(&mut bytes, service.as_bytes());
+        put_token(&mut bytes, token, kind, &service);
+    }
+    // No secret keys follow.
+    bytes.push(0);
+    bytes
 }
 
 /// A token as people and URLs carry it.

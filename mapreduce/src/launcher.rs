@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use crate::progress::{ProgressView, printable};
 use crate::properties::{ALL, REDUCERS};
 use crate::protocol::{JobState, JobStatus};
-use crate::{Job, JobHandle, Jobs, Plan, Result, Runner, configuration};
+use crate::{Job, JobHandle, Jobs, Plan, Result, Runner, configuration, hadoop_log};
 
 const USAGE_ERROR: u8 = 255;
 /// Hadoop's options that have no meaning here, each with the reason.
@@ -98,6 +98,9 @@ struct Common {
     /// Run in this process on local files, with no cluster
     #[arg(long)]
     local: bool,
+    /// Report in the words of Hadoop's client
+    #[arg(long, hide = true)]
+    hadoop_log: bool,
 }
 
 /// Runs jobs as the command line asks: with its properties, showing progress, and obeying Ctrl-C.
@@ -130,8 +133,10 @@ impl Launcher {
                 return if error.use_stderr() { USAGE_ERROR.into() } else { ExitCode::SUCCESS };
             }
         };
+        let is_like_hadoop = common.hadoop_log;
         match Self::new(common, is_bundled).and_then(|launcher| launch(&launcher, own)) {
             Ok(()) => ExitCode::SUCCESS,
+            Err(error) if is_like_hadoop => hadoop_log::fail(&error),
             Err(error) => {
                 eprintln!(
                     "{}: {}",
@@ -177,6 +182,8 @@ impl Launcher {
                 status.id.to_string()
             });
             return Ok(status);
+        } else if self.common.hadoop_log {
+            return interruptibly(&job, || hadoop_log::follow(&job).and_then(require_success));
         }
         interruptibly(&job, || job.attend(self.common.json))
     }

@@ -36,6 +36,7 @@ mod configuration;
 mod data;
 mod engine;
 mod error;
+mod hadoop_log;
 pub mod input;
 mod job;
 pub mod jobs;

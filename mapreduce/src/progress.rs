@@ -85,7 +85,7 @@ pub fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "?")
 }
 
-fn percent(phase: PhaseStatus) -> u32 {
+pub fn percent(phase: PhaseStatus) -> u32 {
     (phase.done * 100.0) as u32
 }
 

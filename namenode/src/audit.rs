@@ -92,11 +92,14 @@ pub fn describe(edit: &Edit) -> Option<(&'static str, Value)> {
         Edit::Set { path, attribute } => ("set", json!([path, attribute])),
         Edit::Concat { target, sources } => ("concat", json!([target, sources])),
         Edit::Create { path, .. } => ("create", json!(path)),
-        Edit::Append { path } => ("append", json!(path)),
+        Edit::Append { path, .. } => ("append", json!(path)),
+        Edit::TakeOver { path } => ("take over", json!(path)),
         Edit::Truncate { path, length } => ("truncate", json!([path, length])),
         Edit::Admin(edit) => ("administer", json!(edit)),
         Edit::AddBlock { .. }
         | Edit::Sync { .. }
+        | Edit::Resume(_)
+        | Edit::EndBlock { .. }
         | Edit::Complete { .. }
         | Edit::Abandon { .. } => return None,
     })

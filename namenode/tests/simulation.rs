@@ -252,6 +252,7 @@ impl Simulation {
             software: minihdfs_proto::software::Software::this(),
             rack: format!("rack{}", index % 5).into(),
             machine: name.clone(),
+            gateway: None,
             process: Process { pid: 1, nonce: node.restarts },
             history: node.history,
             load,
@@ -312,7 +313,12 @@ impl Simulation {
             ..CreateOptions::default()
         };
         let lease = self
-            .change(Edit::Create { path: path.clone(), options, hints: PlacementHints::default() })?
+            .change(Edit::Create {
+                path: path.clone(),
+                options,
+                hints: PlacementHints::default(),
+                lease: None,
+            })?
             .unwrap();
         let Some(block) = self.namenode().opened(lease)?.block else { return Ok(()) };
         let (id, length) = (block.token.block, self.rng.random_range(1..BLOCK_SIZE / 2));

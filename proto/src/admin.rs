@@ -87,12 +87,22 @@ pub struct ClusterReport {
     pub problems: Vec<String>,
 }
 
+impl ClusterReport {
+    /// The bytes that replicas take on live nodes, and that are left there for more.
+    pub fn space(&self) -> (u64, u64) {
+        let live = self.nodes.iter().filter(|node| node.is_live).map(NodeReport::space);
+        live.fold((0, 0), |(used, left), more| (used + more.0, left + more.1))
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NodeReport {
     pub name: Name,
     pub rack: Name,
     pub machine: Name,
     pub address: Option<std::net::SocketAddr>,
+    /// Its TCP port for Hadoop's clients.
+    pub gateway: Option<std::net::SocketAddr>,
     pub pid: Option<u32>,
     pub software: Option<Software>,
     /// It is heard from, and its block report is in.

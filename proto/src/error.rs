@@ -43,6 +43,8 @@ pub enum Error {
     NoJob(String),
     #[error("this NameNode is not the leader")]
     NotLeader,
+    #[error("{0}")]
+    Leaderless(String),
     #[error("the node is not registered")]
     Unregistered,
     #[error("{peer} is unreachable: {cause}")]
@@ -79,7 +81,10 @@ pub enum Remedy {
 impl Error {
     pub fn remedy(&self) -> Remedy {
         match self {
-            Self::NotReady(_) | Self::NotLeader | Self::Unreachable { .. } => Remedy::Retry,
+            Self::NotReady(_)
+            | Self::NotLeader
+            | Self::Leaderless(_)
+            | Self::Unreachable { .. } => Remedy::Retry,
             _ => Remedy::GiveUp,
         }
     }

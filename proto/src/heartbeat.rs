@@ -31,6 +31,8 @@ pub struct Register {
     /// One for each data endpoint.
     pub addresses: Vec<SocketAddr>,
     pub local_socket: Option<LocalSocket>,
+    /// Its TCP port for Hadoop's clients.
+    pub gateway: Option<SocketAddr>,
     pub rack: Name,
     pub machine: Name,
     pub process: Process,

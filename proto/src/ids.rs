@@ -45,6 +45,23 @@ id!(
     Session(u64), "{:016x}"
 );
 
+impl LeaseId {
+    const SLOW: u64 = 1 << 63;
+
+    pub fn usual(secret: u64) -> Self {
+        Self(secret & !Self::SLOW)
+    }
+
+    /// For Hadoop's clients, which renew only every 30 seconds.
+    pub fn slow(secret: u64) -> Self {
+        Self(secret | Self::SLOW)
+    }
+
+    pub fn is_slow(self) -> bool {
+        self.0 & Self::SLOW != 0
+    }
+}
+
 impl BlockId {
     pub fn new(epoch: Epoch, counter: u32) -> Self {
         Self(u64::from(epoch.0) << 32 | u64::from(counter))

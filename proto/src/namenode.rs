@@ -27,6 +27,7 @@ calls! {
     8: SuspectReplica -> ();
     9: CheckAccess -> ();
     10: RenewCredentials -> Credentials;
+    11: RenewLeases -> ();
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,6 +52,8 @@ pub struct FileStatus {
     pub accessed: Timestamp,
     /// Whether a writer holds it.
     pub is_open: bool,
+    /// How many entries a folder has.
+    pub children: u32,
 }
 
 /// One page of a folder: the entries whose names sort after `after`.
@@ -189,6 +192,7 @@ pub struct Change {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Stamp {
     pub client: ClientId,
+    /// 0 for a client that stands for one change.
     pub number: u64,
     /// The client no longer waits for changes numbered below this.
     pub oldest_pending: u64,
@@ -219,14 +223,17 @@ pub enum Edit {
         target: DfsPath,
         sources: Vec<DfsPath>,
     },
-    /// Opens a new file, with its first block if nodes can be found for it.
+    /// Opens a new file, with its first block if nodes can be found for it. A caller that names the
+    /// `lease` leaves the writing to those who `Resume` it, and gets no block.
     Create {
         path: DfsPath,
         options: CreateOptions,
         hints: PlacementHints,
+        lease: Option<LeaseId>,
     },
     Append {
         path: DfsPath,
+        lease: Option<LeaseId>,
     },
     /// Done at once at the edge of a block. Otherwise it opens the file, and takes effect when the
     /// kept part of the block has been copied to a new one.
@@ -262,6 +269,32 @@ pub enum Edit {
         to: DfsPath,
         aside: DfsPath,
     },
+    /// Starts the lease's next turn, which shuts out the writers of earlier ones.
+    Resume(Lease),
+    /// Seals the open block like `AddBlock`, and opens no other.
+    EndBlock {
+        lease: Lease,
+        written: u64,
+    },
+    /// Like `Abandon`, by anyone who may write the file.
+    TakeOver {
+        path: DfsPath,
+    },
+}
+
+impl Edit {
+    /// Whether it is a step of a write that is under way, for which the lease is all the right needed.
+    pub fn is_under_lease(&self) -> bool {
+        matches!(
+            self,
+            Self::AddBlock { .. }
+                | Self::Sync { .. }
+                | Self::Complete { .. }
+                | Self::Abandon { .. }
+                | Self::Resume(_)
+                | Self::EndBlock { .. }
+        )
+    }
 }
 
 /// Something about a file or folder that can be changed.
@@ -326,6 +359,17 @@ pub struct PlacementHints {
 pub struct Lease {
     pub file: FileId,
     pub id: LeaseId,
+    /// How often the file has been resumed.
+    pub turn: u32,
+}
+
+impl Lease {
+    pub const ANY_TURN: u32 = u32::MAX;
+
+    /// It holds whenever no block is open.
+    pub fn any_turn(file: FileId, id: LeaseId) -> Self {
+        Self { file, id, turn: Self::ANY_TURN }
+    }
 }
 
 /// The state of an open file after an edit.
@@ -335,6 +379,9 @@ pub struct Opened {
     pub version: FileVersion,
     /// The offset in the file of the writer's next new byte.
     pub position: u64,
+    pub status: FileStatus,
+    pub has_open_block: bool,
+    /// That block, if all of its pipeline is live.
     pub block: Option<WritableBlock>,
 }
 
@@ -350,6 +397,10 @@ pub struct WritableBlock {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RenewLease(pub Lease);
+
+/// Renews the leases of this id, on however many files.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RenewLeases(pub LeaseId);
 
 /// Fences the open block, seals it at what its surviving nodes hold, and returns the offset at
 /// which the writer goes on. Answers `NotReady` until that is done.

@@ -40,6 +40,11 @@ impl LocalCluster {
         Ok(durable::write(&self.home.local_address_file(), text.as_bytes())?)
     }
 
+    /// It exists while the NameNodes are to take callers' word for their names.
+    pub fn trust_mark(&self) -> PathBuf {
+        self.folder().join("trust-usernames")
+    }
+
     pub fn exists(&self) -> bool {
         !self.members().is_empty()
     }
@@ -122,6 +127,10 @@ impl Node {
     pub fn web(&self) -> Option<String> {
         let port = if self.role == Role::NameNode { Port::Web } else { Port::DataNodeWeb };
         minihdfs_gateway::announced(&self.folder, port)
+    }
+
+    pub fn hdfs(&self) -> Option<String> {
+        minihdfs_gateway::announced(&self.folder, Port::Hdfs)
     }
 
     pub fn log(&self) -> PathBuf {

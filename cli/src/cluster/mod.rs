@@ -29,6 +29,10 @@ pub enum Command {
         /// How many NameNodes to have. Three go on when one fails [default: 1, or as many as before]
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=7))]
         namenodes: Option<u8>,
+        /// Until the cluster is stopped, let clients of WebHDFS and hdfs:// state a user name instead of
+        /// showing a token. Anyone on this machine, a task too, can then act as any ordinary user
+        #[arg(long)]
+        trust_usernames: bool,
     },
     /// Show its processes
     Status {
@@ -42,8 +46,8 @@ pub enum Command {
 pub async fn run(home: &Home, command: Command) -> Result<()> {
     let cluster = LocalCluster::of(home);
     match command {
-        Command::Start { datanodes, namenodes } => {
-            start::start(&cluster, datanodes, namenodes).await
+        Command::Start { datanodes, namenodes, trust_usernames } => {
+            start::start(&cluster, datanodes, namenodes, trust_usernames).await
         }
         Command::Status { json } => status(&cluster, json).await,
         Command::Stop => {
@@ -69,12 +73,13 @@ async fn status(cluster: &LocalCluster, as_json: bool) -> Result<()> {
             fields["web"] = node.web().into();
             if node.role == Role::NameNode {
                 fields["leader"] = leads(node).into();
+                fields["hdfs"] = node.hdfs().into();
             }
             fields
         };
         return Ok(say!(
             "{}",
-            json!({"web": front.and_then(Node::web), "nodes": nodes.iter().map(describe).collect::<Vec<_>>()})
+            json!({"web": front.and_then(Node::web), "hdfs": front.and_then(Node::hdfs), "nodes": nodes.iter().map(describe).collect::<Vec<_>>()})
         )?);
     }
     let mut rows = vec![["NAME", "ROLE", "PID", "WEB", "FOLDER"].map(String::from).to_vec()];

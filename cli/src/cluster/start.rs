@@ -29,6 +29,7 @@ pub async fn start(
     cluster: &LocalCluster,
     datanodes: Option<u16>,
     namenodes: Option<u8>,
+    trust_usernames: bool,
 ) -> Result<()> {
     ServerSettings::of(&cluster.home)?;
     let configured = cluster.home.config()?.namenodes().unwrap_or_default();
@@ -49,6 +50,7 @@ pub async fn start(
         cluster.members().len()
     );
     create(cluster, datanodes)?;
+    settle_trust(cluster, trust_usernames).await?;
     let (client, mut report) = bring_up(cluster).await?;
     let members = cluster.members();
     let names = (1..).map(|number| Name::from(format!("nn{number}")));
@@ -70,8 +72,24 @@ pub async fn start(
         counted(report.nodes.iter().filter(|node| node.is_live).count(), "DataNode"),
         cluster.folder().display()
     );
+    if cluster.trust_mark().exists() {
+        eprintln!("Until it is stopped, anyone on this machine can act as any ordinary user.");
+    }
     eprintln!("For its web pages, run: hdfs ui");
     client.close().await;
+    Ok(())
+}
+
+/// Trust lasts for as long as any node runs, so that starting one that has died does not end it.
+async fn settle_trust(cluster: &LocalCluster, is_wanted: bool) -> Result<()> {
+    let (mark, mut nodes) = (cluster.trust_mark(), cluster.nodes());
+    if is_wanted && !mark.exists() {
+        nodes.retain(|node| node.role == Role::NameNode);
+        super::stop(&nodes).await?;
+        durable::write(&mark, b"")?;
+    } else if !is_wanted && mark.exists() && nodes.iter().all(|node| node.pid().is_none()) {
+        std::fs::remove_file(&mark).with_context(|| mark.display().to_string())?;
+    }
     Ok(())
 }
 
@@ -270,6 +288,8 @@ fn spawn(cluster: &LocalCluster, node: &Node, datanodes: usize) -> Result<Child>
     command.arg(node.command()).arg("--dir").arg(&node.folder).arg("--log").arg(node.log());
     if node.role == Role::DataNode {
         command.args(["--nodes-on-machine", &datanodes.to_string()]);
+    } else if cluster.trust_mark().exists() {
+        command.arg("--trust-usernames");
     }
     command
         .env("HDFS_HOME", cluster.home.folder())

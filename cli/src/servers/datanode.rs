@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use minihdfs_client::{Home, Name};
+use minihdfs_client::{Client, Home, Name};
 use minihdfs_datanode::DataNode;
 use minihdfs_gateway::Gateway;
 use minihdfs_mapreduce::tasktracker::{Site, TaskTracker};
-use minihdfs_proto::rpc::Router;
+use minihdfs_proto::rpc::{Router, spawn_runtime};
 use minihdfs_proto::security::Role;
 use tokio::time::{Instant, timeout_at};
 
@@ -65,12 +65,21 @@ pub async fn run(user_home: &Home, arguments: Arguments) -> Result<()> {
         host,
         settings: &settings.gateway,
     })?;
-    gateway.serve_datanode(Arc::new(DataNodeMonitor {
+    node.set_gateway(gateway.hadoop_port());
+    let monitor = DataNodeMonitor {
         seat: seat.clone(),
         node: node.clone(),
         tasktracker: tasktracker.clone(),
         namenodes: namenodes.clone(),
-    }))?;
+    };
+    // The gateway has a thread and a socket of its own, so that heartbeats never wait behind its bytes.
+    let outer = {
+        let runtime = spawn_runtime("gateway")?;
+        let _entered = runtime.enter();
+        let client = Client::over(home.dial(&credentials)?, &name)?.near(name.clone());
+        gateway.serve_datanode(Arc::new(monitor), client.clone())?;
+        client.namenodes().endpoint().clone()
+    };
     tracing::info!(
         "{name} is reached at UDP {address}, with metrics at {}",
         gateway.addresses().web
@@ -83,7 +92,8 @@ pub async fn run(user_home: &Home, arguments: Arguments) -> Result<()> {
         let _ = timeout_at(now + drain_for / 2, tasktracker.drain()).await;
         let _ = timeout_at(now + drain_for, node.drain()).await;
     };
-    let ended = seat.serve(&namenodes, node.endpoints(), node.clone().run(), drain).await;
+    let endpoints = [node.endpoints(), &[outer]].concat();
+    let ended = seat.serve(&namenodes, &endpoints, node.clone().run(), drain).await;
     tasks.abort();
     let _ = tasks.await;
     tasktracker.remove_scratch();

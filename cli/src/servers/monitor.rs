@@ -70,7 +70,7 @@ impl Monitored for NameNodeMonitor {
 
 /// Only the leader has these, so no sum counts them twice.
 fn measure_cluster(report: &ClusterReport, metrics: &mut Metrics) {
-    let live = report.nodes.iter().filter(|node| node.is_live);
+    let (used, available) = report.space();
     let figures = [
         ("term", "How often a NameNode has taken the lead", report.term),
         ("files", "Files", report.usage.files),
@@ -79,8 +79,8 @@ fn measure_cluster(report: &ClusterReport, metrics: &mut Metrics) {
         ("blocks_unreadable", "Blocks with no good replica on a live node", report.unreadable),
         ("blocks_under_replicated", "Blocks that lack a copy", report.under_replicated),
         ("blocks_repairing", "Blocks that are being copied, or wait for that", report.repairing),
-        ("used_bytes", "Replicas on live nodes", live.clone().map(|it| it.space().0).sum()),
-        ("available_bytes", "Room for more on live nodes", live.map(|it| it.space().1).sum()),
+        ("used_bytes", "Replicas on live nodes", used),
+        ("available_bytes", "Room for more on live nodes", available),
         ("problems", "What `hdfs admin report` lists", report.problems.len() as u64),
     ];
     figures.into_iter().for_each(|(name, help, value)| metrics.gauge(name, help, value as f64));

@@ -33,15 +33,21 @@ pub struct Arguments {
     /// The address to listen on [default: the port of its own entry in `namenodes`, on all addresses]
     #[arg(long, value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
+    /// Let callers in these networks use WebHDFS and hdfs:// with no token. Anyone there, a task too,
+    /// can then act as any ordinary user [default: loopback]
+    #[arg(long, value_name = "NETWORK,...", value_delimiter = ',', num_args = 0..=1, default_missing_values = ["127.0.0.0/8", "::1/128"])]
+    trust_usernames: Vec<ipnet::IpNet>,
 }
 
-pub async fn run(home: &Home, Arguments { common, create, listen }: Arguments) -> Result<()> {
+pub async fn run(home: &Home, arguments: Arguments) -> Result<()> {
+    let Arguments { common, create, listen, trust_usernames } = arguments;
     let own = common.own_home(home)?;
     if let Some(address) = create.filter(|_| !is_set_up(&own)) {
         admin::found(&own, home, &address)?;
         eprintln!("The cluster is created. To add DataNodes, run: hdfs admin invite datanode");
     }
-    let Start { seat, home, settings } = common.start(home, Role::NameNode, None).await?;
+    let Start { seat, home, mut settings } = common.start(home, Role::NameNode, None).await?;
+    settings.gateway.trust_usernames.extend(trust_usernames);
     let (authority, identity) =
         (Arc::new(Authority::load(&seat.folder)?), seat.credentials().identity().clone());
     if seat.credentials().due_for_renewal() {

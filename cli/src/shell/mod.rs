@@ -70,6 +70,14 @@ pub fn main(words: &[OsString]) -> Option<ExitCode> {
     }))
 }
 
+/// Whether it is the cluster that has failed, so that other paths would fare no better.
+pub fn is_general(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|error: &Error| {
+        error.remedy() == minihdfs_proto::Remedy::Retry
+            || matches!(error, Error::NoCluster(_) | Error::Untrusted { .. })
+    })
+}
+
 /// Takes `-put` out of `-D a=b -put x y`.
 fn take_command(words: &mut Vec<String>) -> Result<&'static Command, ExitCode> {
     let mut place = 0;
@@ -157,17 +165,7 @@ impl Shell {
             Ok(value) => return Ok(Some(value)),
             Err(error) => error,
         };
-        let is_general = matches!(
-            error.downcast_ref(),
-            Some(
-                Error::NoCluster(_)
-                    | Error::Unreachable { .. }
-                    | Error::Untrusted { .. }
-                    | Error::NotLeader
-                    | Error::NotReady(_)
-            )
-        );
-        if is_general || error.is::<Usage>() || terminal::is_closed_pipe(&error) {
+        if is_general(&error) || error.is::<Usage>() || terminal::is_closed_pipe(&error) {
             return Err(error);
         }
         self.flush()?;

@@ -59,11 +59,8 @@ struct Remote {
 type Failures = Vec<(Name, Error)>;
 
 impl Cursor {
-    pub async fn open(client: Client, path: DfsPath) -> Result<(Self, FileStatus)> {
-        let located = client
-            .namenodes()
-            .call(&Locate { file: FileRef::Path(path.clone()), range: 0..u64::MAX })
-            .await?;
+    pub async fn open(client: Client, path: DfsPath, first: Locate) -> Result<(Self, FileStatus)> {
+        let located = client.namenodes().call(&first).await?;
         let mut cursor = Self::at(client, path, located.version, 0..located.status.length);
         cursor.blocks = located.blocks;
         if located.status.is_open {

@@ -13,7 +13,7 @@ use bytes::{Buf, Bytes};
 pub use cursor::Cursor;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use minihdfs_proto::namenode::FileStatus;
+use minihdfs_proto::namenode::{FileRef, FileStatus, Locate};
 use minihdfs_proto::{DfsPath, Result};
 pub use shunned::Shunned;
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncSeek, ReadBuf};
@@ -39,8 +39,13 @@ pub struct FileReader {
 }
 
 impl FileReader {
-    pub(crate) async fn open(client: Client, path: DfsPath) -> Result<Self> {
-        let (cursor, status) = Cursor::open(client, path).await?;
+    pub(crate) async fn open(
+        client: Client,
+        path: DfsPath,
+        file: FileRef,
+        range: Range<u64>,
+    ) -> Result<Self> {
+        let (cursor, status) = Cursor::open(client, path, Locate { file, range }).await?;
         Ok(Self {
             status,
             position: 0,

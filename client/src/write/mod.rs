@@ -110,6 +110,11 @@ impl FileWriter {
         self.reach(Goal::Close(self.modified)).await
     }
 
+    /// Ends the block, so that the next to [resume](Client::resume) the file has nothing to recover.
+    pub async fn pause(&mut self) -> Result<()> {
+        self.reach(Goal::Pause).await
+    }
+
     /// Gives the file up as dropping does, and returns when the NameNode has been told.
     pub async fn abandon(mut self) {
         self.packet.clear();
@@ -136,7 +141,7 @@ impl FileWriter {
             self.awaited = None;
             outcome.map_err(|_| self.failure())?;
         }
-        self.is_closed = matches!(goal, Goal::Close(_));
+        self.is_closed = matches!(goal, Goal::Close(_) | Goal::Pause);
         Poll::Ready(Ok(()))
     }
 

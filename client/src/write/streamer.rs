@@ -42,6 +42,8 @@ pub enum Goal {
     /// Replace the file's tail with the part of it that is kept, though nothing new is written.
     Rewrite,
     Close(Option<Timestamp>),
+    /// Seal the block, and leave the file open for another writer.
+    Pause,
     Abandon,
 }
 
@@ -63,7 +65,7 @@ impl Streamer {
     pub fn new(
         client: Client,
         path: DfsPath,
-        Opened { lease, version, position, block }: Opened,
+        Opened { lease, version, position, block, .. }: Opened,
     ) -> Self {
         Self {
             client,
@@ -95,7 +97,14 @@ impl Streamer {
             let complete = Edit::Complete { lease: self.lease, written: self.written(), modified };
             outcome = self.client.edit(complete).await.and(outcome);
         }
-        if !matches!(outcome, Ok(Goal::Close(_)) | Err(Error::LeaseLost)) {
+        if outcome == Ok(Goal::Pause) {
+            let end = Edit::EndBlock { lease: self.lease, written: self.written() };
+            outcome = self.client.edit(end).await.and(outcome);
+        }
+        // A file that was resumed is not this writer's to give up.
+        if self.lease.turn == 0
+            && !matches!(outcome, Ok(Goal::Close(_) | Goal::Pause) | Err(Error::LeaseLost))
+        {
             self.pipeline = None;
             // If this does not get through, the lease lapses by itself.
             let _ = tokio::time::timeout(
@@ -124,7 +133,7 @@ impl Streamer {
             self.unsent.extend(Some(data).filter(|data| !data.is_empty()));
             self.deliver(goal).await?;
             match goal {
-                Goal::Close(_) => return Ok(goal),
+                Goal::Close(_) | Goal::Pause => return Ok(goal),
                 Goal::Sync => {
                     self.client
                         .edit(Edit::Sync { lease: self.lease, written: self.written() })
@@ -165,7 +174,7 @@ impl Streamer {
     async fn try_deliver(&mut self, goal: Goal) -> Result<()> {
         let wanted = match goal {
             Goal::Sync => AfterPacket::Sync,
-            Goal::Close(_) => AfterPacket::Seal,
+            Goal::Close(_) | Goal::Pause => AfterPacket::Seal,
             _ => AfterPacket::Nothing,
         };
         if goal == Goal::Rewrite {

@@ -31,8 +31,7 @@ impl Overview {
 pub(super) async fn show(visitor: Visitor) -> Page {
     let mut report = visitor.ask(&GetReport).await?;
     report.nodes.sort_by_key(|node| (node.rack.clone(), node.name.len(), node.name.clone()));
-    let live = report.nodes.iter().filter(|node| node.is_live).map(NodeReport::space);
-    let (used, available) = live.fold((0, 0), |sum, space| (sum.0 + space.0, sum.1 + space.1));
+    let (used, available) = report.space();
     let ((mood, sentence), frame) = (health(&report), visitor.frame("Overview", "Overview", true));
     render(Overview { frame, mood, sentence, used, available, report })
 }

@@ -1,9 +1,10 @@
 //! Who is looking: a script with a token, or a browser with a cookie from a sign-in link.
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{FromRequestParts, Query, State};
+use axum::extract::{ConnectInfo, FromRequestParts, Query, State};
 use axum::http::header::{COOKIE, HOST, ORIGIN, SET_COOKIE};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
@@ -44,7 +45,10 @@ impl FromRequestParts<Arc<Gate>> for Visitor {
     }
 }
 
-fn visitor(Parts { method, headers, .. }: &Parts, gate: &Gate) -> Result<Visitor, Problem> {
+fn visitor(
+    Parts { method, headers, extensions, .. }: &Parts,
+    gate: &Gate,
+) -> Result<Visitor, Problem> {
     if bearer(headers).is_none() && !method.is_safe() && !is_from_own_page(headers) {
         return Err(Problem::new(StatusCode::FORBIDDEN, "Only this site's own pages can do that."));
     }
@@ -53,7 +57,10 @@ fn visitor(Parts { method, headers, .. }: &Parts, gate: &Gate) -> Result<Visitor
         cookies.flat_map(|line| line.split(';')).filter_map(|it| it.trim().split_once('='));
     let cookie = cookies.find(|(name, _)| *name == cookie_name(gate)).map(|(_, token)| token);
     let token = bearer(headers).or(cookie).ok_or(Problem::new(StatusCode::UNAUTHORIZED, ""))?;
-    gate.admit(token, Purpose::Access).map(Visitor).map_err(unauthorized)
+    let peer = extensions
+        .get::<ConnectInfo<SocketAddr>>()
+        .map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip());
+    gate.admit(token, Purpose::Access, peer).map(Visitor).map_err(unauthorized)
 }
 
 fn unauthorized(error: minihdfs_proto::Error) -> Problem {
@@ -87,6 +94,7 @@ pub struct Link {
 
 pub(super) async fn sign_in(
     State(gate): State<Arc<Gate>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
     headers: HeaderMap,
     Query(link): Query<Link>,
 ) -> Page {
@@ -94,7 +102,7 @@ pub(super) async fn sign_in(
     if headers.get("sec-fetch-site").is_some_and(|site| site != "none" && site != "same-origin") {
         return Err(Problem::new(StatusCode::FORBIDDEN, "Paste this link into the address bar."));
     }
-    let caller = gate.admit(&link.token, Purpose::SignIn).map_err(unauthorized)?;
+    let caller = gate.admit(&link.token, Purpose::SignIn, peer.ip()).map_err(unauthorized)?;
     let session = gate.signer.sign(Claims::new(&caller.identity, Purpose::Access, SESSION));
     set_cookie(&gate, &session.to_text(), SESSION, "/")
 }

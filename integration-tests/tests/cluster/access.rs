@@ -137,7 +137,10 @@ async fn strangers_impostors_and_wrong_tokens_are_refused() {
             .err()
     ));
     assert!(is_denied(
-        user.on_behalf_of(Identity::new("root", Role::Admin)).call(&namenode, &stat).await.err()
+        user.acting(minihdfs_proto::rpc::Acting::For(Identity::new("root", Role::Admin)))
+            .call(&namenode, &stat)
+            .await
+            .err()
     ));
     let ended_job =
         Identity { lent_for: Some("job_1_0001".to_owned()), ..Identity::new("root", Role::Admin) };
@@ -206,6 +209,7 @@ async fn garbage_and_oversized_messages_are_refused_while_others_are_served() {
         (cluster.client().await, namenode(&cluster), StdRng::seed_from_u64(1));
     let endpoint = client.namenodes().endpoint();
     let create = Edit::Create {
+        lease: None,
         path: "/g".parse().unwrap(),
         options: Default::default(),
         hints: Default::default(),

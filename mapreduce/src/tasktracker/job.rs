@@ -135,6 +135,7 @@ impl LocalJob {
                 .map(Cached::path)
                 .collect(),
             program: site.program.as_ref().map(Cached::path),
+            has_own_tmp: super::process::can_have_own_tmp().await,
         };
         let briefing = Briefing {
             launch: self.launch.clone(),

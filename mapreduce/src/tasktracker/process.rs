@@ -25,6 +25,14 @@ const CHECK_EVERY: Duration = Duration::from_millis(250);
 /// What a task inherits of the node's environment, which may hold secrets.
 const INHERITED: [&str; 4] = ["LANG", "LC_ALL", "TZ", "RUST_BACKTRACE"];
 
+pub async fn can_have_own_tmp() -> bool {
+    static ANSWER: tokio::sync::OnceCell<bool> = tokio::sync::OnceCell::const_new();
+    let probe = async || {
+        Command::new(sys::own_executable().ok()?).env(TASK_VARIABLE, "probe").status().await.ok()
+    };
+    *ANSWER.get_or_init(async || probe().await.is_some_and(|status| status.success())).await
+}
+
 /// Dropping it kills the process and all that it has started.
 pub struct TaskProcess {
     child: Child,

@@ -9,7 +9,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-pub use imp::{is_available, this_process};
+pub use imp::{is_available, this_process, try_own_tmp};
 
 const SYSTEM: &[&str] = &[
     "/usr",
@@ -49,7 +49,7 @@ mod imp {
 
     use super::SYSTEM;
     use crate::Result;
-    use crate::worker::Startup;
+    use crate::worker::{Startup, own_tmp};
 
     const NEWEST: ABI = ABI::V9;
     /// Not all of `/etc`, which has secrets that a node running as root could read.
@@ -82,6 +82,11 @@ mod imp {
             .is_ok()
     }
 
+    /// The process is of no further use.
+    pub fn try_own_tmp() -> bool {
+        is_available() && own_tmp::make(&[], &[]).is_ok()
+    }
+
     /// Must be called while the process has one thread. It does as much as the kernel allows.
     pub fn this_process(startup: &Startup) -> Result<()> {
         let private: Vec<_> =
@@ -96,6 +101,13 @@ mod imp {
             .filter_map(|path| path.canonicalize().ok())
             .for_each(|path| all_but(&path, &private, &mut readable));
 
+        let mut writable = startup.writable.clone();
+        if startup.has_own_tmp {
+            writable.extend(
+                own_tmp::make(&readable, &startup.writable)?.into_iter().map(PathBuf::from),
+            );
+        }
+
         let devices = AccessFs::MakeChar | AccessFs::MakeBlock;
         Ruleset::default()
             .handle_access(AccessFs::from_all(NEWEST))?
@@ -106,10 +118,7 @@ mod imp {
                 DEVICES,
                 AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate,
             ))?
-            .add_rules(path_beneath_rules(
-                &startup.writable,
-                AccessFs::from_all(NEWEST) & !devices,
-            ))?
+            .add_rules(path_beneath_rules(writable, AccessFs::from_all(NEWEST) & !devices))?
             .restrict_self()?;
         let none = CapabilitySet::empty();
         rustix::thread::set_capabilities(
@@ -218,6 +227,10 @@ mod imp {
 #[cfg(not(target_os = "linux"))]
 mod imp {
     pub fn is_available() -> bool {
+        false
+    }
+
+    pub fn try_own_tmp() -> bool {
         false
     }
 

@@ -4,6 +4,8 @@
 pub mod confine;
 mod fetch;
 pub mod frames;
+#[cfg(target_os = "linux")]
+mod own_tmp;
 
 use std::any::Any;
 use std::fs::File;
@@ -45,6 +47,7 @@ pub struct Startup {
     /// The job's own entries in the node's cache.
     pub granted: Vec<PathBuf>,
     pub program: Option<PathBuf>,
+    pub has_own_tmp: bool,
 }
 
 /// The second message. [`Assignment`]s follow.
@@ -172,6 +175,9 @@ impl Jobs {
     /// whatever comes before runs in every task process too.
     pub fn serve(self) {
         let Some(stage) = std::env::var_os(TASK_VARIABLE) else { return };
+        if stage == "probe" {
+            std::process::exit(i32::from(!confine::try_own_tmp()));
+        }
         let Err(error) = self.work(stage == "confine");
         eprintln!("{error:#}");
         std::process::exit(1);

@@ -4,19 +4,21 @@ use minihdfs_proto::admin::{Account, AdminEdit, Service};
 use minihdfs_proto::namenode::{
     Change, DEFAULT_BLOCK_SIZE, Edit, Lease, Opened, PlacementHints, WritableBlock,
 };
-use minihdfs_proto::security::{BlockAccess, Identity, Principal};
+use minihdfs_proto::security::{BlockAccess, Identity, LENT_FOR_A_BLOCK, Principal};
 use minihdfs_proto::{DfsPath, Error, LeaseId, Result};
 use rand::RngExt;
 
 use super::{NameNode, placement};
-use crate::state::{Actor, Entry, NodeId, Op, OpenFile, Settled};
+use crate::state::{Actor, Entry, NodeId, Op, Settled};
 
 impl NameNode {
     /// Settles what the entry needs besides the change itself. Permissions are checked when it is
     /// applied, against the state of that moment.
     pub fn plan(&mut self, caller: &Identity, change: Change) -> Result<Entry> {
         let actor = Actor::of(caller)?;
-        if let Edit::Admin(edit) = &change.edit {
+        if caller.lent_for.as_deref() == Some(LENT_FOR_A_BLOCK) && !change.edit.is_under_lease() {
+            return Err(Error::Denied("a block token does not allow this".to_owned()));
+        } else if let Edit::Admin(edit) = &change.edit {
             caller.require_admin()?;
             if let AdminEdit::Revoke(Principal::User(name))
             | AdminEdit::SetUser { name, account: Account { is_admin: false, .. } } = edit
@@ -29,14 +31,20 @@ impl NameNode {
         }
         let is_retry = self.state.tables.retries.earlier_outcome(change.stamp).is_some();
         let pipeline = if is_retry { Vec::new() } else { self.prepare(&actor, &change.edit)? };
-        let settled = Settled { lease: LeaseId(self.rng.random()), pipeline };
+        let lease = match change.edit {
+            Edit::Create { lease: Some(given), .. } | Edit::Append { lease: Some(given), .. } => {
+                given
+            }
+            _ => LeaseId::usual(self.rng.random()),
+        };
+        let settled = Settled { lease, pipeline };
         Ok(self.entry(Op::Change { actor, change, settled }))
     }
 
     /// Holds back an edit that must wait, and finds a pipeline for one that opens a block.
     fn prepare(&mut self, actor: &Actor, edit: &Edit) -> Result<Vec<NodeId>> {
         match edit {
-            Edit::Create { options, hints, .. } => {
+            Edit::Create { options, hints, lease: None, .. } => {
                 // The file may stay empty, so a lack of nodes is not an error yet.
                 return Ok(self
                     .pipeline(options.replication, options.block_size, hints, &[])
@@ -52,10 +60,10 @@ impl NameNode {
                 let holders = last.map(|block| self.blocks.holders(block.id)).unwrap_or_default();
                 return self.pipeline(inode.replication, inode.block_size.into(), hints, &holders);
             }
-            Edit::Sync { lease, .. } | Edit::Complete { lease, .. } => {
-                self.require_copies(*lease)?
-            }
-            Edit::Append { path }
+            Edit::Sync { lease, .. }
+            | Edit::EndBlock { lease, .. }
+            | Edit::Complete { lease, .. } => self.require_copies(*lease)?,
+            Edit::Append { path, .. }
             | Edit::Truncate { path, .. }
             | Edit::Concat { target: path, .. } => {
                 self.contest(actor, path)?;
@@ -126,11 +134,9 @@ impl NameNode {
 
     /// Takes a file from a writer that has gone quiet.
     fn contest(&mut self, actor: &Actor, path: &DfsPath) -> Result<()> {
-        let Some((file, OpenFile { lease, .. })) = self.state.contested(actor, path) else {
-            return Ok(());
-        };
-        if let &Some(id) = lease
-            && !self.leases.take_over(Lease { file, id }, self.now, &self.settings)
+        let Some((file, open)) = self.state.contested(actor, path) else { return Ok(()) };
+        if let Some(lease) = open.lease_on(file)
+            && !self.leases.take_over(lease, self.now, &self.settings)
         {
             return Ok(());
         }
@@ -157,6 +163,8 @@ impl NameNode {
             lease,
             version: self.state.version(file),
             position: self.state.position(file, open),
+            status: self.state.status(file),
+            has_open_block: open.block.is_some(),
             block,
         })
     }

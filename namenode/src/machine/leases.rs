@@ -4,22 +4,31 @@
 //! every node that held those bytes lost them before they were synced.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use minihdfs_proto::admin::Service;
 use minihdfs_proto::heartbeat::{Condition, Order, Replica};
 use minihdfs_proto::namenode::{Lease, Recover};
-use minihdfs_proto::{BlockId, Error, LeaseId, Result, Session, Tick};
+use minihdfs_proto::{BlockId, Error, FileId, LeaseId, Result, Session, Tick};
 
 use super::NameNode;
 use super::nodes::Presence;
 use crate::Settings;
 use crate::state::{Entry, NodeId, Op, OpenBlock};
 
+/// The least that slow leases last, as in HDFS.
+const SLOW_TAKEOVER: Duration = Duration::from_secs(60);
+const SLOW_EXPIRY: Duration = Duration::from_secs(20 * 60);
+
+fn limit(lease: Lease, usual: Duration, slow: Duration) -> Duration {
+    if lease.id.is_slow() { usual.max(slow) } else { usual }
+}
+
 #[derive(Default)]
 pub struct Leases {
     /// A lease that is missing here counts as renewed at the next tick.
     renewed: BTreeMap<LeaseId, Tick>,
-    taken_over: BTreeSet<LeaseId>,
+    taken_over: BTreeSet<(FileId, LeaseId)>,
     recoveries: BTreeMap<BlockId, Recovery>,
 }
 
@@ -38,21 +47,25 @@ impl Leases {
     /// Marks a lease to be ended, if it has gone unrenewed for long enough.
     pub fn take_over(&mut self, lease: Lease, now: Tick, settings: &Settings) -> bool {
         let renewed = self.renewed.entry(lease.id).or_insert(now);
-        if now.since(*renewed) >= settings.lease_takeover_after.0 {
-            self.taken_over.insert(lease.id);
+        if now.since(*renewed) >= limit(lease, settings.lease_takeover_after.0, SLOW_TAKEOVER) {
+            self.taken_over.insert((lease.file, lease.id));
         }
-        self.taken_over.contains(&lease.id)
+        self.taken_over.contains(&(lease.file, lease.id))
     }
 }
 
 impl NameNode {
     pub fn renew_lease(&mut self, lease: Lease) -> Result<()> {
         self.state.leased(lease)?;
-        if self.leases.taken_over.contains(&lease.id) {
+        if self.leases.taken_over.contains(&(lease.file, lease.id)) {
             return Err(Error::LeaseLost);
         }
-        self.leases.renewed.insert(lease.id, self.now);
+        self.renew_leases(lease.id);
         Ok(())
+    }
+
+    pub fn renew_leases(&mut self, id: LeaseId) {
+        self.leases.renewed.insert(id, self.now);
     }
 
     pub fn recover(&mut self, Recover { lease, acknowledged }: &Recover) -> Result<u64> {
@@ -79,14 +92,15 @@ impl NameNode {
         let mut to_recover = Vec::new();
         for (&ino, open) in &self.state.tables.open_files {
             let file = self.state.tree.id(ino);
-            if let Some(id) = open.lease {
+            if let Some(lease @ Lease { id, .. }) = open.lease_on(file) {
                 let renewed = renewed.get(&id).copied().unwrap_or(self.now);
                 self.leases.renewed.insert(id, renewed);
-                if taken_over.contains(&id)
-                    || self.now.since(renewed) >= self.settings.lease_expires_after.0
+                if taken_over.contains(&(file, id))
+                    || self.now.since(renewed)
+                        >= limit(lease, self.settings.lease_expires_after.0, SLOW_EXPIRY)
                 {
-                    self.leases.taken_over.insert(id);
-                    ops.push(Op::EndLease(Lease { file, id }));
+                    self.leases.taken_over.insert((file, id));
+                    ops.push(Op::EndLease(lease));
                 }
             }
             let Some(block) = &open.block else { continue };

@@ -49,6 +49,7 @@ impl NameNode {
             rack: node.rack().into(),
             machine: node.machine().into(),
             address: link.and_then(|link| link.registration.addresses.first().copied()),
+            gateway: link.and_then(|link| link.registration.gateway),
             pid: link.map(|link| link.registration.process.pid),
             software: link.map(|link| link.registration.software.clone()),
             is_restarting: self.now < node.excused_until,

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use minihdfs_proto::namenode::{
-    Change, CheckAccess, Edit, List, Locate, Opened, Recover, RenewCredentials, RenewLease, Stat,
-    Summarize, SuspectReplica,
+    Change, CheckAccess, Edit, List, Locate, Opened, Recover, RenewCredentials, RenewLease,
+    RenewLeases, Stat, Summarize, SuspectReplica,
 };
 use minihdfs_proto::rpc::Router;
 use minihdfs_proto::security::{Credentials, Identity};
@@ -34,6 +34,14 @@ pub fn add_routes(server: &Arc<Server>, router: &mut Router) {
     router.unary(server, |server, caller, RenewLease(lease)| async move {
         server.read(&caller, "renew", |namenode| namenode.renew_lease(lease)).await
     });
+    router.unary(server, |server, caller, RenewLeases(id)| async move {
+        server
+            .read(&caller, "renew", |namenode| {
+                namenode.renew_leases(id);
+                Ok(())
+            })
+            .await
+    });
     router.unary(server, |server, caller, call: Recover| async move {
         let position = server.read(&caller, "recover", |namenode| namenode.recover(&call)).await;
         server.tick_now.notify_one();
@@ -48,7 +56,8 @@ pub fn add_routes(server: &Arc<Server>, router: &mut Router) {
 
 async fn change(server: Arc<Server>, caller: Identity, change: Change) -> Result<Option<Opened>> {
     let description = audit::describe(&change.edit);
-    let wakes_leader = matches!(change.edit, Edit::Abandon { .. } | Edit::Admin(_));
+    let wakes_leader =
+        matches!(change.edit, Edit::Abandon { .. } | Edit::TakeOver { .. } | Edit::Admin(_));
     let mut outcome = match server.as_leader(|namenode| namenode.plan(&caller, change)) {
         Ok(entry) => server.commit(entry).await,
         // A leader that has been deposed must not refuse on the strength of what it knew.

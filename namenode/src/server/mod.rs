@@ -106,6 +106,7 @@ impl Server {
             let verdict = server.namenode.lock().state().tables.accounts.revocations.check(caller);
             server.audit.refusal(caller, "connect", verdict)
         });
+        router.accept_block_tokens(self.authority.signer());
         clients::add_routes(self, router);
         datanodes::add_routes(self, router);
         admin::add_routes(self, router);

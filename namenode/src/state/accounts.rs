@@ -1,14 +1,12 @@
 use std::collections::BTreeMap;
 
 use minihdfs_proto::admin::Account;
-use minihdfs_proto::security::{Revocations, check_account_name};
+use minihdfs_proto::security::{Revocations, SYSTEM_USER, check_account_name};
 use minihdfs_proto::{Error, Name, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::tree::AccountId;
 
-/// Owns the root, and what the NameNode's process stores for itself.
-pub const SYSTEM_USER: &str = "hdfs";
 pub const SYSTEM_USER_ID: AccountId = AccountId(0);
 pub const SYSTEM_GROUP_ID: AccountId = AccountId(1);
 

@@ -4,9 +4,10 @@ use minihdfs_proto::admin::{Account, AdminEdit, Service};
 use minihdfs_proto::security::{Principal, check_account_name};
 use minihdfs_proto::{Error, Name, Result};
 
-use super::accounts::{SYSTEM_USER, SYSTEM_USER_ID};
+use super::accounts::SYSTEM_USER_ID;
 use super::{NodeId, State};
 use crate::tree::Ino;
+use minihdfs_proto::security::SYSTEM_USER;
 
 const MAX_NODES: usize = 10_000;
 

@@ -5,7 +5,7 @@ use minihdfs_proto::security::{Identity, Principal, Role, TokenKey};
 use minihdfs_proto::{BlockId, ClusterId, Epoch, Error, FileId, LeaseId, Name, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::accounts::SYSTEM_USER;
+use minihdfs_proto::security::SYSTEM_USER;
 
 /// One step of the journal. The leader has settled in it all that is not a function of the state.
 #[derive(Clone, Debug, Serialize, Deserialize)]

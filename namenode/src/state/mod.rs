@@ -192,7 +192,7 @@ impl State {
             Edit::Create { path, options, .. } => {
                 return self.create(actor, &path, options, settled);
             }
-            Edit::Append { path } => return self.append(actor, &path, settled.lease),
+            Edit::Append { path, .. } => return self.append(actor, &path, settled.lease),
             Edit::Truncate { path, length } => {
                 return self.truncate(actor, &path, length, settled.lease);
             }
@@ -204,6 +204,9 @@ impl State {
                 self.complete(actor, lease, written, modified)?
             }
             Edit::Abandon { lease } => self.end_lease(lease)?,
+            Edit::Resume(lease) => return self.resume(lease),
+            Edit::EndBlock { lease, written } => self.end_block(lease, written)?,
+            Edit::TakeOver { path } => self.take_over(actor, &path)?,
             Edit::Admin(edit) => self.administer(edit)?,
         }
         Ok(None)

@@ -27,6 +27,7 @@ impl State {
             modified: inode.modified,
             accessed: inode.accessed,
             is_open: open.is_some(),
+            children: if inode.is_folder() { self.tree.child_count(ino) as u32 } else { 0 },
         }
     }
 

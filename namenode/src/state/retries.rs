@@ -16,6 +16,12 @@ const MAX_OUTCOMES: usize = 4096;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Retries {
+    /// Clients of one change are kept apart, so that a flood of them pushes out no other.
+    pools: [Pool; 2],
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Pool {
     clients: BTreeMap<ClientId, Recent>,
     by_last_change: BTreeMap<u64, ClientId>,
 }
@@ -30,6 +36,16 @@ struct Recent {
 
 impl Retries {
     pub fn earlier_outcome(&self, stamp: Stamp) -> Option<Outcome> {
+        self.pools[usize::from(stamp.number == 0)].earlier_outcome(stamp)
+    }
+
+    pub fn record(&mut self, stamp: Stamp, outcome: Outcome, position: u64) {
+        self.pools[usize::from(stamp.number == 0)].record(stamp, outcome, position);
+    }
+}
+
+impl Pool {
+    fn earlier_outcome(&self, stamp: Stamp) -> Option<Outcome> {
         let recent = self.clients.get(&stamp.client)?;
         if stamp.number < recent.oldest_pending {
             return Some(Err(Error::Invalid("this change was given up on".to_owned())));
@@ -38,7 +54,7 @@ impl Retries {
         Some(recent.outcomes[place.ok()?].1.clone())
     }
 
-    pub fn record(&mut self, stamp: Stamp, outcome: Outcome, position: u64) {
+    fn record(&mut self, stamp: Stamp, outcome: Outcome, position: u64) {
         let recent = self.clients.entry(stamp.client).or_default();
         self.by_last_change.remove(&recent.last_change);
         self.by_last_change.insert(position, stamp.client);

@@ -71,8 +71,11 @@ impl Bench {
             replication: 2,
             ..CreateOptions::default()
         };
-        self.edit(user, Edit::Create { path: path(text), options, hints: Default::default() })
-            .map(Option::unwrap)
+        self.edit(
+            user,
+            Edit::Create { path: path(text), options, hints: Default::default(), lease: None },
+        )
+        .map(Option::unwrap)
     }
 
     fn complete(&mut self, user: &str, lease: Lease, written: u64) -> Outcome {
@@ -248,7 +251,9 @@ fn permissions_follow_owner_group_and_the_sticky_bit() {
     bench.put("bob", "/tmp/shared/f", 1, false).unwrap();
     assert!(is_denied(bench.put("eve", "/tmp/shared/g", 1, false)));
     assert!(is_denied(bench.set("bob", "/tmp/shared", Attribute::Mode(0o777))));
-    assert!(is_denied(bench.edit("ann", Edit::Append { path: path("/tmp/shared/f") })));
+    assert!(is_denied(
+        bench.edit("ann", Edit::Append { path: path("/tmp/shared/f"), lease: None })
+    ));
     assert!(is_denied(bench.rename("bob", "/tmp/shared", "/tmp/mine")));
     assert!(is_denied(bench.delete("bob", "/tmp/shared")));
 
@@ -282,7 +287,8 @@ fn quotas_hold_for_every_way_of_adding() {
     bench.put("root", "/q/empty", 0, false).unwrap();
     assert!(is_over(bench.mkdir("root", "/q/x", 0o755)));
     bench.rename("root", "/q/a", "/q/b").unwrap();
-    let lease = bench.edit("root", Edit::Append { path: path("/q/b") }).unwrap().unwrap();
+    let lease =
+        bench.edit("root", Edit::Append { path: path("/q/b"), lease: None }).unwrap().unwrap();
     assert!(is_over(
         bench.edit("root", Edit::AddBlock { lease, written: 0, hints: Default::default() })
     ));

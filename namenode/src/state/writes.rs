@@ -19,6 +19,7 @@ const SMALL_BLOCK_BYTES: u64 = 1 << 20;
 pub struct OpenFile {
     /// `None` once the writer has lost it. The file closes when its open block is recovered.
     pub lease: Option<LeaseId>,
+    turn: u32,
     pub holder: Name,
     pub block: Option<OpenBlock>,
     /// The next block starts with a copy of the file's tail up to this offset, and replaces it.
@@ -46,6 +47,15 @@ struct FutureName {
 }
 
 impl OpenFile {
+    pub fn lease_on(&self, file: FileId) -> Option<Lease> {
+        self.lease.map(|id| Lease { file, id, turn: self.turn })
+    }
+
+    fn is_held_by(&self, Lease { id, turn, .. }: Lease) -> bool {
+        self.lease == Some(id)
+            && (turn == self.turn || turn == Lease::ANY_TURN && self.block.is_none())
+    }
+
     /// The open block, if readers should see it.
     pub fn readable_block(&self) -> Option<&OpenBlock> {
         self.block.as_ref().filter(|_| self.rewrite_to.is_none())
@@ -178,6 +188,7 @@ impl State {
         let holder = actor.name.clone();
         let open = OpenFile {
             lease: Some(id),
+            turn: 0,
             holder,
             block: None,
             rewrite_to,
@@ -185,12 +196,12 @@ impl State {
             future_name,
         };
         self.tables.open_files.insert(file, open);
-        Lease { file: self.tree.id(file), id }
+        Lease { file: self.tree.id(file), id, turn: 0 }
     }
 
     pub fn leased(&self, lease: Lease) -> Result<(Ino, &OpenFile)> {
         let file = self.tree.find_id(lease.file).ok_or(Error::LeaseLost)?;
-        let open = self.tables.open_files.get(&file).filter(|open| open.lease == Some(lease.id));
+        let open = self.tables.open_files.get(&file).filter(|open| open.is_held_by(lease));
         let is_wanted =
             |open: &&OpenFile| open.future_name.is_some() || self.tree.is_reachable(file);
         Ok((file, open.filter(is_wanted).ok_or(Error::LeaseLost)?))
@@ -212,6 +223,25 @@ impl State {
         self.require_room_to_grow(lease)?;
         self.open_block(file, pipeline);
         Ok(Some(lease))
+    }
+
+    pub(super) fn end_block(&mut self, lease: Lease, written: u64) -> Result<()> {
+        let file = self.require_written(lease, written)?;
+        self.seal(file, written, true);
+        Ok(())
+    }
+
+    pub(super) fn resume(&mut self, Lease { file, id, .. }: Lease) -> Outcome {
+        let open = self.tree.find_id(file).and_then(|ino| self.tables.open_files.get_mut(&ino));
+        let open = open.filter(|open| open.lease == Some(id)).ok_or(Error::LeaseLost)?;
+        open.turn = (open.turn + 1) % Lease::ANY_TURN;
+        Ok(open.lease_on(file))
+    }
+
+    pub(super) fn take_over(&mut self, actor: &Actor, path: &DfsPath) -> Result<()> {
+        self.find_file(actor, path, WRITE)?;
+        let lease = self.contested(actor, path).and_then(|(file, open)| open.lease_on(file));
+        lease.map_or(Ok(()), |lease| self.end_lease(lease))
     }
 
     pub(super) fn sync(&mut self, lease: Lease, written: u64) -> Result<()> {

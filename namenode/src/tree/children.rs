@@ -16,6 +16,10 @@ impl Children {
         Self { runs: entries.chunks(MAX_RUN).map(<[Ino]>::to_vec).collect() }
     }
 
+    pub fn count(&self) -> usize {
+        self.runs.iter().map(Vec::len).sum()
+    }
+
     pub fn last(&self) -> Option<Ino> {
         self.runs.last()?.last().copied()
     }

@@ -70,6 +70,10 @@ impl Tree {
         children.into_iter().flatten()
     }
 
+    pub fn child_count(&self, folder: Ino) -> usize {
+        self.folders.get(&folder).map_or(0, |folder| folder.children.count())
+    }
+
     pub fn last_child(&self, folder: Ino) -> Option<Ino> {
         self.folders.get(&folder)?.children.last()
     }

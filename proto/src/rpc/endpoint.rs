@@ -10,8 +10,8 @@ use tokio::runtime::Handle;
 
 use super::stream::{broken, frame, in_time, unreachable};
 use super::transport::{self, Transport};
-use super::{Call, Header, Peer, Router, ServerName, Stream};
-use crate::security::{Credentials, Identity};
+use super::{Acting, Call, Header, Peer, Router, ServerName, Stream};
+use crate::security::Credentials;
 use crate::{Error, Result};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(2);
@@ -22,7 +22,7 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub struct Endpoint {
     shared: Arc<Socket>,
-    on_behalf_of: Option<Identity>,
+    acting: Option<Arc<Acting>>,
 }
 
 struct Socket {
@@ -46,7 +46,7 @@ impl Endpoint {
             transport: Mutex::new(transport_of(credentials)?),
             pool: Mutex::default(),
         };
-        Ok(Self { shared: Arc::new(socket), on_behalf_of: None })
+        Ok(Self { shared: Arc::new(socket), acting: None })
     }
 
     /// Binds an endpoint that runs on a thread of its own, for as long as the process does.
@@ -94,8 +94,8 @@ impl Endpoint {
     }
 
     /// The same socket, with calls that are made in another's name.
-    pub fn on_behalf_of(&self, identity: Identity) -> Self {
-        Self { shared: self.shared.clone(), on_behalf_of: Some(identity) }
+    pub fn acting(&self, acting: Acting) -> Self {
+        Self { shared: self.shared.clone(), acting: Some(Arc::new(acting)) }
     }
 
     /// Uses renewed credentials for the connections to come.
@@ -122,7 +122,7 @@ impl Endpoint {
         }
         let (connection, name) = self.connection(peer).await?;
         let mut stream = Stream::new(in_time(&name, connection.open_bi()).await?, &name);
-        let header = frame(&Header { call: C::ID, on_behalf_of: self.on_behalf_of.clone() });
+        let header = frame(&Header { call: C::ID, acting: self.acting.clone() });
         stream.sender.send_bytes(&mut [header, request]).await?;
         Ok(stream)
     }

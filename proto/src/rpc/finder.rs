@@ -163,10 +163,10 @@ fn why_not(answers: Vec<(Member, Option<Error>)>) -> Error {
     let has_follower = errors.clone().any(|error| *error == Some(Error::NotLeader));
     match errors.find(|error| !is_silent(error)) {
         Some(Some(refusal)) if !has_follower => refusal.clone(),
-        _ if names.is_empty() => Error::NotReady(
+        _ if names.is_empty() => Error::Leaderless(
             "no NameNode leads yet; if that lasts, they cannot reach each other".to_owned(),
         ),
-        _ => Error::NotReady(format!(
+        _ => Error::Leaderless(format!(
             "no majority of the NameNodes is in touch; unreachable: {names}. Start them again or, if they are lost, see `hdfs admin go-alone --help`"
         )),
     }

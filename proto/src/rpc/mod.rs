@@ -27,7 +27,7 @@ pub use stream::{Receiver, Sender, Stream};
 pub use transport::{SOCKET_BUFFER_BYTES, provider as crypto_provider};
 
 use crate::Name;
-use crate::security::Identity;
+use crate::security::{Identity, UserToken};
 
 /// How long a peer may take over a reply, or over the next part of a stream.
 pub const DEADLINE: Duration = Duration::from_secs(30);
@@ -56,8 +56,16 @@ macro_rules! calls {
 #[derive(Serialize, Deserialize)]
 struct Header {
     call: u16,
+    acting: Option<std::sync::Arc<Acting>>,
+}
+
+/// How a server makes a call in a user's name.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Acting {
     /// Honoured only from a NameNode, whose process does work for users.
-    on_behalf_of: Option<Identity>,
+    For(Identity),
+    /// A DataNode's gateway passes on the block token that it was shown.
+    Bearing(UserToken),
 }
 
 /// The name that a server must prove with its certificate.

@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 
 use super::finder::{Contact, Finder, SEARCH};
 use super::stream::unreachable;
-use super::{Call, Endpoint, Peer, Receiver};
+use super::{Acting, Call, Endpoint, Peer, Receiver};
 use crate::group::Member;
-use crate::security::{Credentials, Identity};
+use crate::security::Credentials;
 use crate::{Error, Remedy, Result};
 
 /// How long a call is retried once a leader has been heard from.
@@ -82,13 +82,18 @@ impl NameNodes {
         Ok(self.finder.members.lock().clone())
     }
 
+    /// Fails within two seconds if no leader can be reached.
+    pub async fn require_leader(&self) -> Result<()> {
+        self.leader().await.map(drop)
+    }
+
     /// Takes a list of the members that the leader has given in some other way.
     pub fn learn(&self, members: Vec<Member>) {
         self.finder.learn(members);
     }
 
-    pub fn on_behalf_of(&self, identity: Identity) -> Self {
-        Self { endpoint: self.endpoint.on_behalf_of(identity), ..self.clone() }
+    pub fn acting(&self, acting: Acting) -> Self {
+        Self { endpoint: self.endpoint.acting(acting), ..self.clone() }
     }
 
     /// Makes a call that is safe to repeat, and repeats it while that may help.

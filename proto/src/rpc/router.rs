@@ -6,10 +6,10 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use rustls::pki_types::CertificateDer;
 
-use super::{Call, Header, Stream};
+use super::{Acting, Call, Header, Stream};
 use crate::admin::Redeem;
 use crate::group::FindLeader;
-use crate::security::{Identity, Role};
+use crate::security::{Claims, Identity, Role, Signer, UserToken};
 use crate::{Error, Result};
 
 const MAX_HEADER_BYTES: usize = 1024;
@@ -24,12 +24,18 @@ type Guard = Box<dyn Fn(&Identity) -> Result<()> + Send + Sync>;
 pub struct Router {
     handlers: HashMap<u16, Handler>,
     guards: Vec<Guard>,
+    signer: Option<Signer>,
 }
 
 impl Router {
     /// Adds a check of the caller that comes before every call.
     pub fn guard(&mut self, check: impl Fn(&Identity) -> Result<()> + Send + Sync + 'static) {
         self.guards.push(Box::new(check));
+    }
+
+    /// Lets DataNodes make calls with users' block tokens.
+    pub fn accept_block_tokens(&mut self, signer: Signer) {
+        self.signer = Some(signer);
     }
 
     /// Answers a call that has one reply.
@@ -107,17 +113,11 @@ impl Router {
     }
 
     fn admit(&self, holder: Identity, header: Header) -> Result<(Identity, &Handler)> {
-        let caller = match header.on_behalf_of {
+        let caller = match &header.acting {
             None => holder,
-            Some(other) if holder.role == Role::NameNode => {
+            Some(acting) => {
                 self.guards.iter().try_for_each(|check| check(&holder))?;
-                other
-            }
-            Some(other) => {
-                return Err(Error::Denied(format!(
-                    "{} cannot act for {}",
-                    holder.name, other.name
-                )));
+                self.principal(holder, acting, header.call)?
             }
         };
         if caller.role == Role::Guest && ![FindLeader::ID, Redeem::ID].contains(&header.call) {
@@ -126,6 +126,23 @@ impl Router {
         self.guards.iter().try_for_each(|check| check(&caller))?;
         let unknown = || Error::Malformed(format!("this server has no call {}", header.call));
         Ok((caller, self.handlers.get(&header.call).ok_or_else(unknown)?))
+    }
+
+    /// Whose rights a call has that `holder` makes for another.
+    fn principal(&self, holder: Identity, acting: &Acting, call: u16) -> Result<Identity> {
+        match (acting, holder.role, &self.signer) {
+            (Acting::For(other), Role::NameNode, _) => Ok(other.clone()),
+            (Acting::Bearing(token), Role::DataNode, Some(signer)) => {
+                signer.check_for_call(token, call)
+            }
+            // Among DataNodes, the tokens of replicas decide.
+            (Acting::Bearing(_), Role::DataNode, None) => Ok(holder),
+            (
+                Acting::For(Identity { name, .. })
+                | Acting::Bearing(UserToken { claims: Claims { user: name, .. }, .. }),
+                ..,
+            ) => Err(Error::Denied(format!("{} cannot act for {name}", holder.name))),
+        }
     }
 }
 

@@ -54,7 +54,7 @@ async fn a_request_that_trickles_is_cut_off_while_others_are_served() {
         connect(&peer, Transport::new(&user).unwrap().client(peer.address)).await.unwrap();
     let Stream { mut sender, mut receiver } =
         Stream::new(connection.open_bi().await.unwrap(), &"server".into());
-    let other = Endpoint::for_calling(peer.address, &user).unwrap();
+    let other = Endpoint::for_calling(peer.address, true, &user).unwrap();
     tokio::spawn(async move {
         for &byte in super::stream::frame(&vec![0u8; 200]).iter() {
             let _ = sender.send_bytes(&mut [vec![byte].into()]).await;

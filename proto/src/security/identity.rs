@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Name, Result, Timestamp};
 
+/// Owns the root, and whatever the NameNodes themselves make.
+pub const SYSTEM_USER: &str = "hdfs";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     User,

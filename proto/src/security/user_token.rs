@@ -3,10 +3,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Identity, Role, TokenKey};
-use crate::{Error, Name, Result, Timestamp};
+use crate::namenode::{Change, FileVersion, Locate, Recover, RenewLease, SuspectReplica};
+use crate::rpc::Call;
+use crate::{Error, FileId, LeaseId, Name, Result, Timestamp};
 
 /// What [`Identity::lent_for`] says of a caller who has shown a token.
 pub const LENT_FOR_A_TOKEN: &str = "a token";
+/// Likewise for a block token. Its bearer can change only files whose leases it knows.
+pub const LENT_FOR_A_BLOCK: &str = "a block";
 
 /// Stands for a user where there are no certificates: over HTTP and `hdfs://`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +34,30 @@ pub enum Purpose {
     Access,
     /// It is good only for a browser's session, since a link is soon in histories and chats.
     SignIn,
+    /// For Hadoop's data port.
+    Block(Grant),
+}
+
+/// What the bearer of a token for Hadoop's data port may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Grant {
+    Read { version: FileVersion, offset: u64, length: u64 },
+    Write { file: FileId, lease: LeaseId, offset: u64 },
+}
+
+impl Grant {
+    /// Where its block starts in the file.
+    pub fn offset(self) -> u64 {
+        let (Self::Read { offset, .. } | Self::Write { offset, .. }) = self;
+        offset
+    }
+
+    fn allows(self, call: u16) -> bool {
+        // An append reads the file's tail.
+        [Locate::ID, SuspectReplica::ID].contains(&call)
+            || matches!(self, Self::Write { .. })
+                && [Change::ID, Recover::ID, RenewLease::ID].contains(&call)
+    }
 }
 
 impl Claims {
@@ -78,5 +106,27 @@ impl Signer {
             )));
         }
         Ok(claims.identity())
+    }
+
+    pub(crate) fn check_for_call(&self, token: &UserToken, call: u16) -> Result<Identity> {
+        match token.claims.purpose {
+            purpose @ Purpose::Block(grant) if grant.allows(call) => {
+                let lent_for = Some(LENT_FOR_A_BLOCK.to_owned());
+                Ok(Identity { lent_for, ..self.check(token, purpose)? })
+            }
+            _ => Err(Error::Denied("a block token does not allow this".to_owned())),
+        }
+    }
+
+    /// A number that every NameNode finds for `facts`, and nobody else can.
+    pub fn derive(&self, facts: &impl Serialize) -> u64 {
+        let (mut hasher, mut number) =
+            (blake3::Hasher::new_derive_key("minihdfs derived ids"), [0; 8]);
+        hasher
+            .update(&self.0.0)
+            .update(&crate::codec::encode(facts))
+            .finalize_xof()
+            .fill(&mut number);
+        u64::from_le_bytes(number)
     }
 }
