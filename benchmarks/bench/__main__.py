@@ -14,6 +14,7 @@ SUITES = {
     "memory": compute.memory,
     "large-files": storage.large_files,
     "small-files": storage.small_files,
+    "hadoop-clients": storage.hadoop_clients,
     "scale": storage.scale,
     "failover": failover.failover,
     "three-namenodes": failover.three_namenodes,

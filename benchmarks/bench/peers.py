@@ -19,6 +19,8 @@ DUCKDB_WORDCOUNT = """
     WHERE w <> '' GROUP BY w ORDER BY w"""
 DUCKDB_SORT = "FROM lines ORDER BY l[1:10]"
 
+HDFS_WEB = "127.0.0.1:19870"
+Drive = Callable[..., dict[str, float]]
 
 LOG4J = """
 log4j.rootLogger=ERROR,stderr
@@ -73,13 +75,13 @@ def hadoop_wordcount(class_path: str, source: Path, output: Path) -> None:
 
 
 @contextmanager
-def apache_hdfs(guarded: bool) -> Iterator[Callable[..., dict[str, float]]]:
+def apache_hdfs(guarded: bool) -> Iterator[Drive]:
     """A NameNode and three DataNodes. If `guarded`, they sync and encrypt as minihdfs does."""
     with scratch() as folder, ExitStack() as servers:
         settings = {
             "fs.defaultFS": "hdfs://127.0.0.1:19000",
             "dfs.blocksize": "64m",
-            "dfs.namenode.http-address": "127.0.0.1:0",
+            "dfs.namenode.http-address": HDFS_WEB,
             "dfs.namenode.name.dir": folder / "name",
             "dfs.datanode.hostname": "localhost",
             **{f"dfs.datanode.{port}address": "127.0.0.1:0" for port in ("", "http.", "ipc.")},
@@ -107,7 +109,13 @@ def apache_hdfs(guarded: bool) -> Iterator[Callable[..., dict[str, float]]]:
             servers.enter_context(server([*java, f"{package}.server.datanode.DataNode", disk]))
         report = [*java, f"{package}.tools.DFSAdmin", "-report"]
         wait_until(lambda: "Live datanodes (3)" in run(report))
-        yield lambda *words: steps(run([*java, "Driver", *words]))
+        yield java_client(folder)
+
+
+def java_client(configuration: Path, env: dict[str, str] | None = None) -> Drive:
+    (configuration / "log4j.properties").write_text(LOG4J)
+    java = ["java", "-XX:+UseParallelGC", "-Xmx2g", "-cp", f"{configuration}:{hadoop_class_path()}"]
+    return lambda *words: steps(run([*java, "Driver", *words], env))
 
 
 @contextmanager

@@ -71,6 +71,31 @@ def small_files() -> None:
         show("SeaweedFS", FILES, columns, lambda: steps(run([DRIVER, "filer", count, filer])))
 
 
+def hadoop_clients() -> None:
+    """The same Java client against both."""
+
+    def rounds(name: str, drive: peers.Drive, web: str, servers: list[int]) -> None:
+        for way, through in (("hdfs://", ()), ("WebHDFS", ("through", f"webhdfs://{web}/"))):
+            load, columns = partial(drive, *through), ("write", "read", *METADATA)
+            large = partial(load, "large", "256", "large", str(LARGE_MIB))
+            show(f"{name}, {way}, MiB", LARGE_MIB, columns, large, servers)
+            small = partial(load, "small", str(HDFS_FILES // 4), "small", str(HDFS_FILES))
+            show(f"{name}, {way}, files of 4 KB", HDFS_FILES, columns, small, servers)
+            count = HDFS_FILES if through else FILES
+            calls = partial(load, "metadata", str(count // 5), "metadata", str(count))
+            show(f"{name}, {way}, calls", count, columns, calls, servers)
+
+    header("Each second", "Write", "Read", *METADATA, "CPU s", "Peak MiB")
+    with local_cluster() as cluster:
+        folder, token = cluster.home / "hadoop", cluster.home / "token"
+        cluster.hdfs("hadoop-home", folder)
+        cluster.hdfs("admin", "token", "--file", token)
+        drive = peers.java_client(folder / "etc/hadoop", {"HADOOP_TOKEN_FILE_LOCATION": str(token)})
+        rounds("minihdfs", drive, "minihdfs", cluster.pids())
+    with peers.apache_hdfs(guarded=False) as drive:
+        rounds("HDFS", drive, peers.HDFS_WEB, [])
+
+
 def scale() -> None:
     header("With 5 million files", "Seconds, or bytes")
     with scratch() as folder:

@@ -24,7 +24,7 @@ public final class Driver {
     void run(int number) throws IOException;
   }
 
-  private final FileSystem fs;
+  private FileSystem fs;
   private final ExecutorService threads = Executors.newFixedThreadPool(AT_ONCE);
 
   private Driver() throws IOException {
@@ -36,11 +36,12 @@ public final class Driver {
     Driver driver = new Driver();
     try {
       for (int place = 0; place < arguments.length; place += 2) {
-        int size = Integer.parseInt(arguments[place + 1]);
+        String value = arguments[place + 1];
         switch (arguments[place]) {
-          case "large" -> driver.large(size);
-          case "small" -> driver.small(size);
-          default -> driver.metadata(size);
+          case "through" -> driver.fs = new Path(value).getFileSystem(new Configuration());
+          case "large" -> driver.large(Integer.parseInt(value));
+          case "small" -> driver.small(Integer.parseInt(value));
+          default -> driver.metadata(Integer.parseInt(value));
         }
       }
     } finally {

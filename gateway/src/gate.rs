@@ -23,6 +23,7 @@ pub struct Gate {
     /// Where callers may state their names.
     pub trusted: Vec<IpNet>,
     pub directory: Directory,
+    pub openings: crate::webhdfs::Openings,
     /// Of the web pages.
     pub is_secure: bool,
     pub port: u16,

@@ -120,6 +120,7 @@ impl Gateway {
             signer,
             trusted: self.trusted.clone(),
             directory: Default::default(),
+            openings: Default::default(),
             is_secure: self.http.is_secure(),
             port: self.http.port(),
         });

@@ -23,7 +23,7 @@ def test_contract(start, java, scheme):
     assert False
 
 
-@pytest.mark.parametrize("scheme", ["URI", "WEB_URI"])
+@pytest.mark.parametrize("scheme", ["hdfs", "webhdfs"])
 def test_real(apache_hdfs, java, scheme):
     found = outcomes(java, apache_hdfs, apache_hdfs[scheme] + "/")
     print(len(found), *[it for it in found if it[0] != "SUCCESSFUL"], sep="\n")
@@ -109,7 +109,7 @@ def test_import_keeps_everything_and_goes_on_where_it_was(start, java, apache_hd
     (tree / "large").chmod(0o640)
     java.shell(apache_hdfs, SMALL_BLOCKS, "-put", "-p", tree, "/tree")
     java.shell(apache_hdfs, "-chown", "-R", "ann:staff", "/tree/deep")
-    source = apache_hdfs["URI"] + "/tree"
+    source = apache_hdfs["hdfs"] + "/tree"
 
     def report(*options):
         done = subprocess.run(

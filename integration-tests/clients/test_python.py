@@ -44,12 +44,11 @@ def test_fsspec_and_pandas(start):
     cluster = start()
     options = web_files(cluster)
     files = fsspec.filesystem("webhdfs", **options)
+    # It appends each block. Its own mode "ab" fails before it sends a byte, whatever the server.
     with files.open("/tmp/f", "wb", block_size=BLOCK) as file:
         for offset in range(0, len(BYTES), 700_000):
             file.write(BYTES[offset : offset + 700_000])
-    with files.open("/tmp/f", "ab") as file:
-        file.write(b"more")
-    assert files.cat_file("/tmp/f") == BYTES + b"more"
+    assert files.cat_file("/tmp/f") == BYTES
     assert files.cat_file("/tmp/f", 2_000_000, 2_000_100) == BYTES[2_000_000:2_000_100]
     with pytest.raises(FileNotFoundError):
         files.cat_file("/tmp/missing")
@@ -122,6 +121,11 @@ def rclone(cluster, *words):
     return run("rclone", *words, env=env)
 
 
+def metric(cluster, name):
+    lines = requests.get(cluster.status()["web"] + "/metrics").text.splitlines()
+    return next(float(line.split()[1]) for line in lines if line.startswith(f"{name} "))
+
+
 def test_rclone_copies_many_small_files(start, tmp_path):
     cluster, tree = start("--trust-usernames"), tmp_path / "tree"
     for number in range(500):
@@ -130,9 +134,8 @@ def test_rclone_copies_many_small_files(start, tmp_path):
         file.write_bytes(BYTES[number : 11 * number + 1])
     rclone(cluster, "copy", "--retries=1", "--low-level-retries=1", tree, "mini:/tmp/tree")
     rclone(cluster, "check", "--download", tree, "mini:/tmp/tree")
-    health = json.loads(cluster.hdfs("fsck", "/tmp/tree", "--json"))
-    print(health)
-    assert (health["files"], health["open_files"]) == (500, 0)
+    assert json.loads(cluster.hdfs("fsck", "/tmp/tree", "--json"))["files"] == 500
+    assert metric(cluster, "minihdfs_open_files") == 0
 
 
 def test_names_are_the_same_through_every_interface(start, java, tmp_path):

@@ -35,11 +35,14 @@ pub fn follow(job: &JobHandle) -> Result<JobStatus> {
         show(format!("Job {id} completed successfully"));
         show(counters(&status));
         show(format!("Output directory: hdfs://{}", status.output));
-    } else if let Some(failure) = &status.failure {
-        let words = failure.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-        if let Some(attempt) = words.into_iter().find(|word| word.starts_with("attempt_")) {
-            show(format!("Task Id : {attempt}, Status : FAILED\nError: {failure}"));
-        }
+    } else if let Some(failure) = &status.failure
+        && let ["task", task, "failed", times, ..] = failure.split(' ').collect::<Vec<_>>()[..]
+    {
+        let (job, last) = (
+            id.replacen("job", "attempt", 1),
+            times.parse().map_or(0, |n: u32| n.saturating_sub(1)),
+        );
+        show(format!("Task Id : {job}_{task}_{last}, Status : FAILED\nError: {failure}"));
     }
     Ok(status)
 }

@@ -75,6 +75,7 @@ pub struct ClusterReport {
     /// counted in the background, and may be some seconds old.
     pub unreadable: u64,
     pub under_replicated: u64,
+    pub open_files: u64,
     /// What the root holds.
     pub usage: Usage,
     pub namenodes: Vec<MemberReport>,

@@ -74,6 +74,7 @@ fn measure_cluster(report: &ClusterReport, metrics: &mut Metrics) {
     let figures = [
         ("term", "How often a NameNode has taken the lead", report.term),
         ("files", "Files", report.usage.files),
+        ("open_files", "Files that are being written", report.open_files),
         ("file_bytes", "Their lengths", report.usage.bytes),
         ("blocks", "Blocks", report.blocks),
         ("blocks_unreadable", "Blocks with no good replica on a live node", report.unreadable),

@@ -161,8 +161,8 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Connection<R, W> {
         stopping: CancellationToken,
     ) -> Outcome<()> {
         self.frames.decoder_mut().set_max_frame_length(MAX_FRAME_BYTES);
-        let mut calls = FuturesUnordered::new();
-        loop {
+        let (mut calls, mut has_ended) = (FuturesUnordered::new(), false);
+        while !(has_ended && calls.is_empty()) {
             tokio::select! {
                 biased;
                 Some(mut replies) = calls.next() => {
@@ -172,8 +172,11 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Connection<R, W> {
                     tokio::time::timeout(IDLE, self.out.write_all(&replies)).await.map_err(malformed)??;
                 }
                 () = stopping.cancelled(), if calls.is_empty() => return Ok(()),
-                frame = self.frames.next(), if calls.len() < CALLS_IN_FLIGHT && !stopping.is_cancelled() => {
-                    let Some(frame) = frame else { return Ok(()) };
+                frame = self.frames.next(), if calls.len() < CALLS_IN_FLIGHT && !has_ended && !stopping.is_cancelled() => {
+                    let Some(frame) = frame else {
+                        has_ended = true;
+                        continue;
+                    };
                     let mut frame = frame?.freeze();
                     let header: RequestHeader = take(&mut frame)?;
                     if header.call != PING {
@@ -188,6 +191,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Connection<R, W> {
                 () = tokio::time::sleep(IDLE), if calls.is_empty() => return Ok(()),
             }
         }
+        Ok(())
     }
 
     /// Closing with input unread would reset the connection, and the client might miss the reason.

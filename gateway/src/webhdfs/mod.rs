@@ -21,6 +21,7 @@ use futures::StreamExt;
 use minihdfs_client::{Client, DfsPath};
 use minihdfs_proto::security::Purpose;
 use serde_json::json;
+pub use transfers::Openings;
 
 use crate::gate::{Caller, Gate, bearer};
 use crate::hadoop::{Exception, Outcome};
@@ -173,6 +174,9 @@ async fn dispatch(
     let operation = parameters.required::<String>("op")?.to_uppercase();
     let request =
         Request { gate, caller, parts, path: path_after(PREFIX, parts.uri.path())?, parameters };
+    if ["GETFILESTATUS", "RENAME"].contains(&operation.as_str()) {
+        gate.openings.wait_for(&request.path).await;
+    }
     let answered = match (&parts.method, operation.as_str()) {
         (&Method::GET, "OPEN") => Some(request.open().await?),
         (&Method::GET, "GETFILECHECKSUM") => Some(request.checksum().await?),

@@ -1,13 +1,16 @@
 //! The operations that take two steps. The first finds what it can of their errors, since many
 //! clients look at no status in the second.
 
+use std::hash::{BuildHasher, RandomState};
+
 use axum::Json;
 use axum::body::Body;
 use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::{IntoResponse, Response};
-use minihdfs_client::{CreateOptions, Error, FileStatus};
+use minihdfs_client::{CreateOptions, DfsPath, Error, FileStatus};
 use serde_json::json;
+use tokio::sync::RwLock;
 
 use super::{Request, host, invalid};
 use crate::gate::bearer;
@@ -17,6 +20,21 @@ use crate::transfer::{self, escape};
 const SECOND_STEP: &str = "datanode";
 const READ: u16 = 4;
 const WRITE: u16 = 2;
+
+/// Java's client takes a file for open as soon as it has sent the head of its request. So that its
+/// next request finds it so, that one waits for the openings under way.
+#[derive(Default)]
+pub struct Openings([RwLock<()>; 32], RandomState);
+
+impl Openings {
+    fn of(&self, path: &DfsPath) -> &RwLock<()> {
+        &self.0[self.1.hash_one(path.as_str()) as usize % self.0.len()]
+    }
+
+    pub(super) async fn wait_for(&self, path: &DfsPath) {
+        drop(self.of(path).write().await);
+    }
+}
 
 impl Request<'_> {
     fn is_first_step(&self) -> bool {
@@ -29,11 +47,10 @@ impl Request<'_> {
     }
 
     fn redirect(&self) -> Outcome<Response> {
-        let mut url = format!(
-            "{}{}&{SECOND_STEP}=true",
-            self.origin(["http", "https"])?,
-            self.parts.uri.path_and_query().map_or("", |it| it.as_str())
-        );
+        // Java sends letters outside ASCII as they are, and cannot read them in a header.
+        let asked = self.parts.uri.path_and_query().map_or("", |it| it.as_str());
+        let asked = percent_encoding::utf8_percent_encode(asked, percent_encoding::CONTROLS);
+        let mut url = format!("{}{asked}&{SECOND_STEP}=true", self.origin(["http", "https"])?);
         if let Some(token) =
             bearer(&self.parts.headers).filter(|_| self.parameters.text("delegation").is_none())
         {
@@ -76,12 +93,15 @@ impl Request<'_> {
         Ok(Json(json!({"FileChecksum": fields})).into_response())
     }
 
-    /// The file appears when all of it has come.
+    /// A new file is visible while it is written. One that replaces another waits until it is whole.
     pub(super) async fn create(&self, body: &mut Option<Body>) -> Outcome<Response> {
         let (parameters, usual) = (&self.parameters, self.client().create_options());
         let is_flagged =
             parameters.text("createflag").is_some_and(|it| it.to_lowercase().contains("overwrite"));
+        let opening = self.gate.openings.of(&self.path).read().await;
+        let old = self.client().try_stat(&self.path).await?;
         let options = CreateOptions {
+            atomic: old.is_some(),
             overwrite: is_flagged || parameters.flag("overwrite")?.unwrap_or(false),
             parents: parameters.flag("createparent")?.unwrap_or(true),
             ..files::create_options(
@@ -91,7 +111,7 @@ impl Request<'_> {
             )
         };
         if self.is_first_step() {
-            return match self.client().try_stat(&self.path).await? {
+            return match old {
                 Some(old) if old.is_folder || !options.overwrite => {
                     Err(Error::Exists(self.path.clone()).into())
                 }
@@ -100,6 +120,7 @@ impl Request<'_> {
         }
         let file =
             self.client().create_with(&self.path, options).await.map_err(files::creation_error)?;
+        drop(opening);
         transfer::receive(body.take().unwrap_or_default(), file).await?;
         let url = self.origin(["webhdfs", "swebhdfs"])? + &escape(self.path.as_str());
         Ok((StatusCode::CREATED, [(LOCATION, url)]).into_response())
@@ -109,7 +130,9 @@ impl Request<'_> {
         if self.is_first_step() {
             return self.require_file(WRITE).await.and(self.redirect());
         }
+        let opening = self.gate.openings.of(&self.path).read().await;
         let file = self.client().append(&self.path).await?;
+        drop(opening);
         transfer::receive(body.take().unwrap_or_default(), file).await?;
         Ok(().into_response())
     }

@@ -122,7 +122,11 @@ impl User {
 impl Cluster {
     /// With its folders, but no process.
     pub fn unstarted(config: &str) -> Self {
-        let folder = TempDir::with_prefix("minihdfs-test-").unwrap();
+        Self::unstarted_in(&std::env::temp_dir(), config)
+    }
+
+    pub fn unstarted_in(parent: &Path, config: &str) -> Self {
+        let folder = TempDir::with_prefix_in("minihdfs-test-", parent).unwrap();
         let admin = User {
             home: folder.path().join("home"),
             work: folder.path().join("work"),

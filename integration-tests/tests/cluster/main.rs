@@ -9,6 +9,7 @@ mod commands;
 mod deployment;
 mod failover;
 mod faults;
+mod hadoop;
 mod harness;
 mod healing;
 mod http;

@@ -219,9 +219,31 @@ fn python_runs_from_a_virtualenv_with_a_compiled_module() {
     assert_eq!(result(&cluster, "", &["-mapper", &python]).0, "42\t\n");
 }
 
+#[cfg(feature = "root")]
+#[test]
+fn a_task_has_a_tmp_of_its_own_which_opens_nothing_else() {
+    let cluster = Cluster::start(1, "");
+    cluster.feed("put - /in", b"x");
+    cluster.write_local("side", "kept\n");
+    let (name, key) = (
+        format!("/tmp/task-{}", std::process::id()),
+        cluster.folder("dn1").join("credentials.pem"),
+    );
+    assert!(key.exists());
+    let script = format!(
+        "sh -c 'echo own >{name} && cp {name} /dev/shm/f && ! (echo changed >side) && ! cat {} && cat /dev/shm/f side'",
+        key.display()
+    );
+    succeeded(stream(&cluster, "-files side", &["-mapper", &script]));
+    assert_eq!(cluster.ok("cat /out/part-00000"), "kept\t\nown\t\n");
+    assert!(!std::path::Path::new(&name).exists());
+}
+
 #[test]
 fn a_task_can_touch_neither_keys_nor_replicas() {
-    let cluster = Cluster::start(1, "");
+    // In /tmp they would be out of its sight as well.
+    let cluster = Cluster::unstarted_in(env!("CARGO_TARGET_TMPDIR").as_ref(), "");
+    cluster.ok("cluster start --datanodes 1");
     cluster.feed("put - /in", b"x");
     if !minihdfs_mapreduce::tasktracker::can_confine() {
         return eprintln!("this kernel cannot confine tasks");

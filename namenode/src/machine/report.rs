@@ -30,6 +30,7 @@ impl NameNode {
             repair_ends_in: vitals.time_for(repairing, self.now),
             unreadable: vitals.tally.unreadable,
             under_replicated: vitals.tally.under_replicated,
+            open_files: self.state.tables.open_files.len() as u64,
             usage: self.state.tree.usage(Ino::ROOT),
             blocks: self.blocks.len() as u64,
             repairing,
