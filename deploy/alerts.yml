@@ -25,7 +25,7 @@ groups:
       - alert: MinihdfsDiskFailed
         expr: minihdfs_disk_failed == 1
         labels: { severity: warning }
-        annotations: { summary: "{{ $labels.disk }} is out of use. Replace it, and restart the node." }
+        annotations: { summary: "{{ $labels.disk }} is out of use. Replace it, and restart the node with --new-disks." }
       - alert: MinihdfsNearlyFull
         expr: minihdfs_available_bytes / (minihdfs_available_bytes + minihdfs_used_bytes) < 0.1
         for: 15m

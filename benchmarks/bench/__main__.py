@@ -2,7 +2,7 @@
 
 import argparse
 
-from . import compute, failover, storage
+from . import compute, failover, pages, storage
 
 SUITES = {
     "wordcount": compute.wordcount,
@@ -15,6 +15,7 @@ SUITES = {
     "large-files": storage.large_files,
     "small-files": storage.small_files,
     "hadoop-clients": storage.hadoop_clients,
+    "pages": pages.pages,
     "scale": storage.scale,
     "failover": failover.failover,
     "three-namenodes": failover.three_namenodes,

@@ -122,6 +122,12 @@ pub async fn metadata(client: &Client, count: usize) -> Result<()> {
     Ok(client.delete_tree("/many").await?)
 }
 
+pub async fn fill(client: &Client, count: usize) -> Result<()> {
+    client.mkdirs("/full").await?;
+    let create = async |number| Ok(client.create(format!("/full/{number}")).await?.close().await?);
+    timed("create", for_each(count, create)).await
+}
+
 pub async fn gaps(client: &Client, seconds: u64) -> Result<()> {
     let (started, mut longest) = (Instant::now(), Duration::ZERO);
     let options = CreateOptions { overwrite: true, ..client.create_options() };

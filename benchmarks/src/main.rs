@@ -24,6 +24,8 @@ enum Load {
     Small { count: usize },
     /// Create, stat, list, rename and delete empty files
     Metadata { count: usize },
+    /// Create empty files in one folder, and leave them
+    Fill { count: usize },
     /// Write one small file after another for some seconds, and print the longest that one took
     Gaps { seconds: u64 },
     /// Write three synced copies straight to the disk
@@ -41,6 +43,7 @@ async fn main() -> Result<()> {
         Load::Large { mib } => files::large(&connect().await?, mib).await,
         Load::Small { count } => files::small(&connect().await?, count).await,
         Load::Metadata { count } => files::metadata(&connect().await?, count).await,
+        Load::Fill { count } => files::fill(&connect().await?, count).await,
         Load::Gaps { seconds } => files::gaps(&connect().await?, seconds).await,
         Load::Floor { mib, folder } => timed("write", async { files::floor(mib, &folder) }).await,
         Load::Filer { count, address } => filer::small(&address, count).await,

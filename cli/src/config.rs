@@ -22,6 +22,10 @@ pub struct ServerSettings {
 
 impl ServerSettings {
     pub fn of(home: &Home) -> Result<Self> {
+        Self::read(home).map_err(point_to_table)
+    }
+
+    fn read(home: &Home) -> Result<Self> {
         let config = home.config()?;
         let settings = Self {
             properties: config.properties(),
@@ -36,7 +40,7 @@ impl ServerSettings {
     }
 
     fn problem(&self) -> Option<String> {
-        let Self { namenode, jobtracker, properties, .. } = self;
+        let Self { namenode, datanode, jobtracker, properties, .. } = self;
         let silences = [
             ("[namenode]: silent_after", namenode.silent_after),
             ("[namenode]: repair_after", namenode.repair_after),
@@ -46,10 +50,44 @@ impl ServerSettings {
         let too_short = silences.into_iter().find(|(_, silence)| silence.0 < 2 * HEARTBEAT);
         let too_short =
             too_short.map(|(name, _)| format!("{name} must be two heartbeats, 2s, or more"));
+        let is_unspecified =
+            |host: &String| host.starts_with("0.0.0.0") || host.starts_with("[::]");
+        let senseless = [
+            ("[namenode]: checkpoint_every cannot be 0", namenode.checkpoint_every.0.is_zero()),
+            ("[datanode]: scan_every cannot be 0", datanode.scan_every.0.is_zero()),
+            ("[datanode]: copy_rate cannot be 0", datanode.copy_rate.0 == 0),
+            ("[datanode]: rack cannot be empty", datanode.rack.is_empty()),
+            (
+                "[datanode]: advertise must be an address that others can call",
+                datanode.advertise.iter().any(is_unspecified),
+            ),
+        ];
+        let senseless =
+            senseless.into_iter().find(|(_, holds)| *holds).map(|(what, _)| what.to_owned());
         let known = [properties::ALL, minihdfs_client::properties::FILE_SYSTEM];
         let misspelt = properties.near_misses(&known).into_iter().next();
         let impossible = properties.check().and(properties::check(properties)).err();
-        too_short.or(misspelt).or(impossible.map(|error| error.to_string()))
+        too_short.or(senseless).or(misspelt).or(impossible.map(|error| error.to_string()))
+    }
+}
+
+/// A right key in the wrong table is no misspelling.
+fn point_to_table(error: anyhow::Error) -> anyhow::Error {
+    let tables = [
+        ("namenode", minihdfs_namenode::Settings::FIELD_NAMES),
+        ("datanode", minihdfs_datanode::Settings::FIELD_NAMES),
+        ("jobtracker", jobtracker::Settings::FIELD_NAMES),
+        ("tasktracker", tasktracker::Settings::FIELD_NAMES),
+        ("gateway", minihdfs_gateway::Settings::FIELD_NAMES),
+        ("log", logs::Settings::FIELD_NAMES),
+    ];
+    let text = error.to_string();
+    let Some((problem, _)) = text.split_once("; did you mean") else { return error };
+    let has_key =
+        |keys: &[&str]| keys.iter().any(|key| problem.ends_with(&format!("field `{key}`")));
+    match tables.iter().find(|(_, keys)| has_key(keys)) {
+        Some((table, _)) => anyhow::anyhow!("{problem}; it belongs under [{table}]"),
+        None => error,
     }
 }
 

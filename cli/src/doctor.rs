@@ -204,6 +204,9 @@ async fn examine(
     all.extend(
         servers.keys().zip(answers).filter_map(|(name, it)| Some((name.as_str(), it.ok()?))),
     );
+    if all.len() == 1 {
+        return Ok(say!("No server answers, so nothing else is checked.")?);
+    }
     for Check { name, ails, remedy } in CHECKS {
         let ailing =
             all.iter().filter_map(|(who, (it, own))| Some(format!("{who} {}", ails(it, own)?)));

@@ -44,6 +44,8 @@ enum Guest {
         #[arg(long)]
         admin: bool,
     },
+    /// End an invitation before its time
+    Cancel { invitation: String },
 }
 
 #[derive(clap::Args)]
@@ -69,7 +71,15 @@ pub async fn invite(
 ) -> Result<()> {
     let accounts = ensure_own_account(client).await?;
     let mut namenodes = client.namenodes().members().await?;
+    let mut enrolment = None;
     let (invitee, role, command) = match guest {
+        Guest::Cancel { invitation } => {
+            return administer(
+                client,
+                AdminEdit::Revoke(decode(&invitation)?.0.identity().principal()),
+            )
+            .await;
+        }
         Guest::Datanode { name } => (Invitee::DataNode(name), Role::DataNode, "datanode --join"),
         Guest::Namenode { member } => {
             ensure!(!member.name.is_empty(), "{member} has no name; write NAME@{member}");
@@ -83,16 +93,26 @@ pub async fn invite(
             let known = accounts.into_iter().find(|(known, _)| *known == name);
             let known = known.map(|(_, account)| account).unwrap_or_default();
             let groups = if groups.is_empty() { known.groups } else { groups };
-            let account = Account { is_admin: admin || known.is_admin, groups };
-            administer(client, AdminEdit::SetUser { name: name.clone(), account }).await?;
-            (Invitee::User(name), Role::User, "join")
+            let is_admin = admin || known.is_admin;
+            enrolment = Some(AdminEdit::SetUser {
+                name: name.clone(),
+                account: Account { is_admin, groups },
+            });
+            (Invitee::User { name, is_admin }, Role::User, "join")
         }
     };
     let credentials = client.namenodes().call(&Invite { invitee, lifetime: lifetime.0 }).await?;
+    if let Some(edit) = enrolment {
+        administer(client, edit).await?;
+    }
     let expires = credentials.expires();
     let invitation = Invitation { namenodes, role, expires, credentials: credentials.to_der() };
     eprintln!("Run this on the other machine, before {}:", expires.local());
-    Ok(say!("hdfs {command} {PREFIX}{}", URL_SAFE_NO_PAD.encode(codec::encode(&invitation)))?)
+    Ok(say!(
+        "{} {command} {PREFIX}{}",
+        crate::program_name(),
+        URL_SAFE_NO_PAD.encode(codec::encode(&invitation))
+    )?)
 }
 
 pub async fn run(home: &Home, JoinArguments { invitation, name }: JoinArguments) -> Result<()> {
@@ -113,22 +133,30 @@ pub async fn join(
     name: Option<Name>,
     expected: Option<Role>,
 ) -> Result<Credentials> {
-    let decode = || {
-        let bytes = URL_SAFE_NO_PAD.decode(text.trim().strip_prefix(PREFIX)?).ok()?;
-        let invitation: Invitation = codec::decode(&bytes).ok()?;
-        Some((Credentials::from_der(&invitation.credentials).ok()?, invitation))
-    };
-    let (guest, Invitation { namenodes, role, expires, .. }) =
-        decode().context("that is not a whole invitation from `hdfs admin invite`")?;
+    let (guest, Invitation { namenodes, role, expires, .. }) = decode(text)?;
     ensure!(expected.is_none_or(|it| it == role), "the invitation is for a {role:?}");
     ensure!(Timestamp::now() < expires, "the invitation expired at {}", expires.local());
     require_vacant(home)?;
     // An invitation may be good only once, so this must not fail after it has been used.
     configure(home, &namenodes)?;
-    let name = name.unwrap_or_else(host_label);
-    let admission = NameNodes::new(&namenodes, &guest)?.call(&Redeem(name)).await?;
+    let admission = NameNodes::new(&namenodes, &guest)?
+        .call(&Redeem(name.clone().unwrap_or_else(host_label)))
+        .await?;
     equip(home.folder(), &admission)?;
+    let given = &admission.credentials.identity().name;
+    if name.is_some_and(|name| name != given) {
+        eprintln!("warning: the invitation is for {given}, so --name has no effect");
+    }
     Ok(admission.credentials)
+}
+
+fn decode(text: &str) -> Result<(Credentials, Invitation)> {
+    let parse = || {
+        let bytes = URL_SAFE_NO_PAD.decode(text.trim().strip_prefix(PREFIX)?).ok()?;
+        let invitation: Invitation = codec::decode(&bytes).ok()?;
+        Some((Credentials::from_der(&invitation.credentials).ok()?, invitation))
+    };
+    parse().context("that is not a whole invitation from `hdfs admin invite`")
 }
 
 fn host_label() -> Name {

@@ -142,6 +142,12 @@ fn run(command: Command) -> Result<ExitCode> {
     .map(|()| ExitCode::SUCCESS)
 }
 
+/// What this program was called as. Beside Hadoop, that is not `hdfs`.
+fn program_name() -> String {
+    let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    program.file_name().map_or("hdfs".into(), |name| name.to_string_lossy().into())
+}
+
 /// One thread is the fastest for QUIC. Disk work has threads of its own, which are not waited for.
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

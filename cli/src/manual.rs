@@ -20,7 +20,7 @@ pub fn completions(shell: clap_complete::Shell) -> io::Result<()> {
         .mut_subcommand("run", |run| run.mut_arg("arguments", |it| it.value_parser(bundled)));
     // The library panics on a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut all, "hdfs", &mut script);
+    clap_complete::generate(shell, &mut all, crate::program_name(), &mut script);
     io::stdout().write_all(&script)
 }
 

@@ -168,22 +168,36 @@ impl Client {
         &self.user
     }
 
-    /// The absolute form of a path, which may be relative or start with `hdfs:///`.
+    /// The absolute form of a path, which may be relative, or a URI of this cluster.
     pub fn resolve(&self, path: impl AsRef<str>) -> Result<DfsPath> {
         let path = path.as_ref();
-        match path
-            .strip_prefix("hdfs://")
-            .map(|rest| rest.strip_prefix(NAME_SERVICE).unwrap_or(rest))
-        {
-            None if path.is_empty() => Err(Error::Invalid("a path cannot be empty".to_owned())),
-            None if path.starts_with("file:/") => {
-                Err(Error::Invalid(format!("`{path}' is a local file; copy it in with `hdfs put`")))
-            }
-            None => DfsPath::root().join("user")?.join(&self.user)?.join(path),
-            Some(absolute) if absolute.starts_with('/') => absolute.parse(),
-            Some(_) => Err(Error::Invalid(format!(
-                "`{path}' names a host; leave that out, as HDFS_HOME chooses the cluster"
-            ))),
+        let is_scheme = |text: &str| {
+            text.starts_with(char::is_alphabetic)
+                && text.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+        };
+        let Some((scheme, rest)) =
+            path.split_once("://").filter(|(scheme, _)| is_scheme(scheme) && *scheme != "file")
+        else {
+            return match path {
+                "" => Err(Error::Invalid("a path cannot be empty".to_owned())),
+                _ if path.starts_with("file:/") => Err(Error::Invalid(format!(
+                    "`{path}' is a local file; copy it in with `hdfs put`"
+                ))),
+                _ => DfsPath::root().join("user")?.join(&self.user)?.join(path),
+            };
+        };
+        let (host, absolute) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        let is_here = |member: &Member| member.address == host.replace("localhost:", "127.0.0.1:");
+        if !["hdfs", "webhdfs", "swebhdfs"].contains(&scheme.to_lowercase().as_str()) {
+            Err(Error::Invalid(format!(
+                "`{path}' is in another kind of file system, which minihdfs cannot reach"
+            )))
+        } else if ["", NAME_SERVICE].contains(&host) || self.namenodes.known().iter().any(is_here) {
+            DfsPath::root().join(absolute)
+        } else {
+            Err(Error::Invalid(format!(
+                "`{path}' names a host that is not this cluster's; HDFS_HOME chooses the cluster"
+            )))
         }
     }
 

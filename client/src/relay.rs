@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use minihdfs_proto::namenode::{
-    Edit, FileRef, FileVersion, Lease, Opened, PlacementHints, Recover, RenewLeases,
+    Edit, FileRef, FileVersion, InspectLease, Lease, Opened, PlacementHints, Recover, RenewLeases,
 };
 use minihdfs_proto::{ClientId, DfsPath, Error, FileId, LeaseId, Result};
 
@@ -56,8 +56,8 @@ impl Client {
 
     /// A writer whose [`position`](FileWriter::position) is past all that earlier ones have flushed.
     /// If it is dropped or [paused](FileWriter::pause), the file stays open.
-    pub async fn resume(&self, file: FileId, lease: LeaseId) -> Result<FileWriter> {
-        let opened = self.open_for_writing(Edit::Resume(Lease::any_turn(file, lease))).await?;
+    pub async fn resume(&self, lease: Lease) -> Result<FileWriter> {
+        let opened = self.open_for_writing(Edit::Resume(lease)).await?;
         let position = match opened.has_open_block {
             true => {
                 self.namenodes().call(&Recover { lease: opened.lease, acknowledged: None }).await?
@@ -66,26 +66,29 @@ impl Client {
         };
         Ok(FileWriter::start(
             self.clone(),
-            path_by_id(file)?,
+            path_by_id(lease.file)?,
             Opened { position, block: None, ..opened },
         ))
     }
 
-    /// Where the next writer of an open file will go on.
-    pub async fn end_of(&self, file: FileId, lease: LeaseId) -> Result<u64> {
-        let between_writers = Recover { lease: Lease::any_turn(file, lease), acknowledged: None };
-        match self.namenodes().call(&between_writers).await {
-            Err(Error::LeaseLost) => Ok(self.resume(file, lease).await?.position()),
-            found => found,
-        }
+    /// Fails if the file could not be resumed, or has no room to grow.
+    pub async fn inspect(&self, lease: Lease) -> Result<Opened> {
+        self.namenodes().call(&InspectLease(lease)).await
+    }
+
+    /// The lease as it is now, and where the next writer will go on.
+    pub async fn end_of(&self, lease: Lease) -> Result<(Lease, u64)> {
+        let Opened { lease, position, has_open_block, .. } = self.inspect(lease).await?;
+        Ok((lease, if has_open_block { self.resume(lease).await?.position() } else { position }))
     }
 
     /// Closes a file with all that its writers have flushed.
-    pub async fn complete(&self, file: FileId, lease: LeaseId) -> Result<()> {
-        let between_writers = Lease::any_turn(file, lease);
-        match self.edit(Edit::Complete { lease: between_writers, written: 0, modified: None }).await
+    pub async fn complete(&self, lease: Lease) -> Result<()> {
+        match self
+            .edit(Edit::Complete { lease: lease.any_turn(), written: 0, modified: None })
+            .await
         {
-            Err(Error::LeaseLost) => self.as_call(None).resume(file, lease).await?.close().await,
+            Err(Error::LeaseLost) => self.as_call(None).resume(lease).await?.close().await,
             completed => completed,
         }
     }

@@ -77,8 +77,10 @@ struct Connections {
 }
 
 impl Gateway {
-    pub fn beside_namenode(site: &Site) -> Result<Self> {
-        Self::bind(site, Port::Web, Port::Hdfs)
+    /// Unless it is configured, `hdfs://` takes the number of the NameNode's UDP `port`, so that the
+    /// cluster has one address.
+    pub fn beside_namenode(site: &Site, port: u16) -> Result<Self> {
+        Self::bind(site, Port::Web, Port::Hdfs(port))
     }
 
     pub fn beside_datanode(site: &Site) -> Result<Self> {

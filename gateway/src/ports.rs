@@ -17,7 +17,8 @@ const OTHER_PORTS: std::ops::Range<u16> = 10_000..30_000;
 pub enum Port {
     Web,
     DataNodeWeb,
-    Hdfs,
+    /// With the number that it prefers.
+    Hdfs(u16),
     Data,
 }
 
@@ -26,7 +27,7 @@ impl Port {
         match self {
             Self::Web => "web",
             Self::DataNodeWeb => "datanode_web",
-            Self::Hdfs => "hdfs",
+            Self::Hdfs(_) => "hdfs",
             Self::Data => "data",
         }
     }
@@ -35,7 +36,7 @@ impl Port {
         match self {
             Self::Web => 9870,
             Self::DataNodeWeb => 9864,
-            Self::Hdfs => 8020,
+            Self::Hdfs(number) => number,
             Self::Data => 9866,
         }
     }
@@ -44,14 +45,14 @@ impl Port {
         match self {
             Self::Web => site.settings.web,
             Self::DataNodeWeb => site.settings.datanode_web,
-            Self::Hdfs => site.settings.hdfs,
+            Self::Hdfs(_) => site.settings.hdfs,
             Self::Data => site.settings.data,
         }
     }
 
     fn scheme(self, is_loopback: bool) -> &'static str {
         match self {
-            Self::Hdfs => "hdfs",
+            Self::Hdfs(_) => "hdfs",
             Self::Data => "tcp",
             _ if is_loopback => "http",
             _ => "https",

@@ -17,8 +17,8 @@ pub struct Settings {
     /// A PEM file with the private key and the certificate chain for HTTPS. By default the node
     /// signs its own, and keeps the certificate in `web-certificate.pem`.
     pub certificate: Option<PathBuf>,
-    /// The TCP `IP:PORT` at which a NameNode answers hdfs://. It is not encrypted. By default
-    /// 127.0.0.1:8020.
+    /// The TCP `IP:PORT` at which a NameNode answers hdfs://. It is not encrypted. By default on
+    /// 127.0.0.1, with the number of its UDP port.
     pub hdfs: Option<SocketAddr>,
     /// Likewise where a DataNode takes and gives the bytes of files. By default 127.0.0.1:9866.
     pub data: Option<SocketAddr>,

@@ -19,7 +19,12 @@ HDFS = Path(os.environ.get("HDFS_BINARY", ROOT / "target/debug/hdfs-under-test")
 
 def run(*words: str | Path, env: dict[str, str] | None = None, stdin: bytes = b"") -> bytes:
     done = subprocess.run(
-        words, env=os.environ | (env or {}), input=stdin, capture_output=True, timeout=300
+        words,
+        env=os.environ | (env or {}),
+        input=stdin,
+        capture_output=True,
+        timeout=300,
+        check=False,
     )
     assert done.returncode == 0, (done.stdout + done.stderr).decode()[-5000:]
     return done.stdout
@@ -94,18 +99,16 @@ def apache_hdfs(tmp_path: Path, java: Java) -> Iterator[dict[str, str]]:
         "hadoop.tmp.dir": folder,
         "dfs.replication": 1,
         "dfs.namenode.fs-limits.min-block-size": 512,
-        "dfs.namenode.http-address": f"127.0.0.1:{free_port()}",
+        "dfs.namenode.http-address": "127.0.0.1:0",
         "dfs.datanode.hostname": "localhost",
         **{f"dfs.datanode.{port}address": "127.0.0.1:0" for port in ("", "http.", "ipc.")},
     }
-    lines = (f"<property><name>{k}</name><value>{v}</value></property>" for k, v in settings.items())
+    lines = (
+        f"<property><name>{k}</name><value>{v}</value></property>" for k, v in settings.items()
+    )
     (folder / "core-site.xml").write_text(f"<configuration>{''.join(lines)}</configuration>")
     (folder / "hdfs-site.xml").symlink_to("core-site.xml")
-    env = {
-        "HADOOP_CONF_DIR": str(folder),
-        "hdfs": str(settings["fs.defaultFS"]),
-        "webhdfs": f"webhdfs://{settings['dfs.namenode.http-address']}",
-    }
+    env = {"HADOOP_CONF_DIR": str(folder), "URI": str(settings["fs.defaultFS"])}
     package = "org.apache.hadoop.hdfs"
     java.run(env, f"{package}.server.namenode.NameNode", "-format")
     with ExitStack() as servers:
@@ -114,7 +117,11 @@ def apache_hdfs(tmp_path: Path, java: Java) -> Iterator[dict[str, str]]:
             servers.enter_context(server)
             servers.callback(server.kill)
         report = java.command(env, f"{package}.tools.DFSAdmin", "-report")
-        wait_until(lambda: b"Live datanodes" in subprocess.run(report, capture_output=True).stdout)
+        wait_until(
+            lambda: (
+                b"Live datanodes" in subprocess.run(report, check=False, capture_output=True).stdout
+            )
+        )
         yield env
 
 

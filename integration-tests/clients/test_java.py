@@ -9,25 +9,30 @@ from conftest import HDFS, run
 
 BYTES = random.Random(1).randbytes(3_000_000)
 SMALL_BLOCKS = "-Ddfs.blocksize=1m"
-
-
-def outcomes(java, env, uri):
-    lines = java.run(env, "Contracts", uri).decode().splitlines()
-    return [line.split(" ", 3)[1:] for line in lines if line.startswith("OUTCOME ")]
+# Of those bytes in such blocks. The test of `import` asks HDFS for it too.
+CHECKSUM = b"2048MD5-of-512CRC32C\t000002000000000000000800a59b9ee4177151f83fe538dd249c0994\n"
+# These fail against HDFS 3.5.0 too, for what its own client does.
+FAILING = {
+    "hdfs": [],
+    "webhdfs": [
+        "LeaseRecovery.testLeaseRecovery",
+        "LeaseRecovery.testLeaseRecoveryFileNotExist",
+        "LeaseRecovery.testLeaseRecoveryFileOnDirectory",
+        "Seek.testNegativeSeek",
+        "Seek.testReadFullyPastEOF",
+        "Seek.testSeekPastEndOfFileThenReseekAndRead",
+        "Seek.testSeekReadClosedFile",
+    ],
+}
 
 
 @pytest.mark.parametrize("scheme", ["hdfs", "webhdfs"])
 def test_contract(start, java, scheme):
-    found = outcomes(java, start().hadoop_env(), f"{scheme}://minihdfs/")
-    print(len(found), *[it for it in found if it[0] != "SUCCESSFUL"], sep="\n")
-    assert False
-
-
-@pytest.mark.parametrize("scheme", ["hdfs", "webhdfs"])
-def test_real(apache_hdfs, java, scheme):
-    found = outcomes(java, apache_hdfs, apache_hdfs[scheme] + "/")
-    print(len(found), *[it for it in found if it[0] != "SUCCESSFUL"], sep="\n")
-    assert False
+    printed = java.run(start().hadoop_env(), "Contracts", f"{scheme}://minihdfs/").decode()
+    outcomes = [line.split(" ", 3) for line in printed.splitlines() if line.startswith("OUTCOME ")]
+    assert len(outcomes) == 141
+    failures = {name: cause for _, status, name, cause in outcomes if status != "SUCCESSFUL"}
+    assert failures.keys() == set(FAILING[scheme]), failures
 
 
 @pytest.mark.parametrize("with_token", [True, False])
@@ -37,6 +42,7 @@ def test_shell(start, java, tmp_path, scheme, with_token):
     env, path = cluster.hadoop_env(with_token), f"{scheme}://minihdfs/tmp/f"
     (tmp_path / "f").write_bytes(BYTES)
     java.shell(env, SMALL_BLOCKS, "-put", tmp_path / "f", path)
+    assert java.shell(env, "-checksum", path).endswith(CHECKSUM)
     java.shell(env, "-appendToFile", tmp_path / "f", path)
     assert java.shell(env, "-cat", path) == cluster.output("cat", "/tmp/f") == BYTES * 2
     # Java cannot spell this one.
@@ -45,14 +51,20 @@ def test_shell(start, java, tmp_path, scheme, with_token):
     rows = [row.split() for row in java.shell(env, "-ls", path[:-1]).decode().splitlines()[1:]]
     assert [row[1:3] + row[4:5] for row in rows if row[-1] == path] == [["3", owner, "6000000"]]
     assert len(rows) == 2
-    # As HDFS 3.5.0 has it.
-    assert java.shell(env, "-checksum", path).decode().split()[1:] == ["X"]
 
 
 def test_a_refusal_names_both_ways_in(start, java):
     env = start().hadoop_env(with_token=False)
     with pytest.raises(AssertionError, match="hdfs admin token.*--trust-usernames"):
         java.shell(env, "-ls", "/")
+
+
+def test_a_writer_that_has_lost_its_lease_or_its_room_is_told_so(start, java):
+    cluster = start()
+    ousted, greedy = java.run(cluster.hadoop_env(), "Refusals").decode().splitlines()
+    assert "taken over" in ousted and "quota of 3000 bytes" in greedy
+    assert cluster.hdfs("cat", "/tmp/shared") == "AAAABBBBCCCCCCCC"
+    assert cluster.hdfs("stat", "%b", "/tmp/small/f") == "1000"
 
 
 def test_a_writer_survives_its_datanode_and_its_namenode(start, java, tmp_path):
@@ -107,13 +119,23 @@ def test_import_keeps_everything_and_goes_on_where_it_was(start, java, apache_hd
     for name, contents in files.items():
         (tree / name).write_bytes(contents)
     (tree / "large").chmod(0o640)
+    (tree / "deep").chmod(0o700)
     java.shell(apache_hdfs, SMALL_BLOCKS, "-put", "-p", tree, "/tree")
     java.shell(apache_hdfs, "-chown", "-R", "ann:staff", "/tree/deep")
-    source = apache_hdfs["hdfs"] + "/tree"
+    source = apache_hdfs["URI"] + "/tree"
+
+    # What guards a file may be only its folder.
+    cluster.hdfs("import", f"{source}/deep/er/0")
+    assert cluster.hdfs("stat", "%u %a", "/tree/deep") == "ann 700"
+    cluster.hdfs("rm", "-r", "/tree")
 
     def report(*options):
         done = subprocess.run(
-            [HDFS, "import", *options, source], env=cluster.env, capture_output=True, text=True
+            [HDFS, "import", *options, source],
+            env=cluster.env,
+            capture_output=True,
+            text=True,
+            check=False,
         )
         return done.returncode, done.stderr
 
@@ -122,12 +144,16 @@ def test_import_keeps_everything_and_goes_on_where_it_was(start, java, apache_hd
     theirs = java.shell(apache_hdfs, "-stat", *facts).decode().strip()
     assert sorted(cluster.hdfs("stat", *facts).splitlines()) == sorted(theirs.splitlines())
     assert all(cluster.output("cat", f"/tree/{name}") == files[name] for name in files)
-    sums = [java.shell(env, "-checksum", "/tree/large") for env in (apache_hdfs, cluster.hadoop_env())]
-    assert sums[0] == sums[1]
+    assert java.shell(apache_hdfs, "-checksum", "/tree/large").endswith(CHECKSUM)
 
     cluster.hdfs("rm", "/tree/deep/er/7")
     cluster.hdfs("put", "-f", "-", "/tree/large", stdin=b"mine")
+    cluster.hdfs("chmod", "777", "/tree/deep")
     code, words = report()
-    assert code == 1 and "differs; --overwrite" in words and "back: 1 (1). Here already: 31" in words
+    assert "another owner, group or mode" in words
+    assert (
+        code == 1 and "differs; --overwrite" in words and "back: 1 (1). Here already: 31" in words
+    )
     assert cluster.output("cat", "/tree/large") == b"mine"
     assert report("--overwrite")[0] == 0 and cluster.output("cat", "/tree/large") == BYTES
+    assert cluster.hdfs("stat", "%a", "/tree/deep") == "700"

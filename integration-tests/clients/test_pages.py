@@ -22,9 +22,13 @@ def page() -> Iterator[Page]:
         page = browser.new_page(viewport={"width": 1100, "height": 800})
         errors: list[str] = []
         page.on("pageerror", lambda error: errors.append(error.message))
-        page.on("request", lambda it: it.url.startswith("http://127.0.0.1:") or errors.append(it.url))
+        page.on(
+            "request", lambda it: it.url.startswith("http://127.0.0.1:") or errors.append(it.url)
+        )
         page.on("console", lambda it: "Security Policy" in it.text and errors.append(it.text))
-        page.on("dialog", lambda it: it.accept() if it.type == "confirm" else errors.append(it.type))
+        page.on(
+            "dialog", lambda it: it.accept() if it.type == "confirm" else errors.append(it.type)
+        )
         yield page
         assert errors == []
 
@@ -41,7 +45,9 @@ def look(page: Page, name: str) -> None:
     assert page.locator("img").count() == 0
 
 
-def test_files_on_an_empty_cluster(start: Callable[..., Cluster], page: Page, tmp_path: Path) -> None:
+def test_files_on_an_empty_cluster(
+    start: Callable[..., Cluster], page: Page, tmp_path: Path
+) -> None:
     cluster = start()
     page.goto(cluster.status()["web"])
     expect(page.get_by_text("hdfs ui")).to_be_visible()
@@ -83,7 +89,9 @@ def test_jobs_on_a_busy_cluster(start: Callable[..., Cluster], page: Page) -> No
     )
     streaming = ["run", "streaming", "--detach", "-input", "/in"]
     name = "-Dmapreduce.job.name="
-    job = cluster.hdfs(*streaming, "-output", "/a", "-mapper", mapper, "--reducers", "6", f"{name}Visits by day")
+    job = cluster.hdfs(
+        *streaming, "-output", "/a", "-mapper", mapper, "--reducers", "6", f"{name}Visits by day"
+    )
     page.goto(cluster.hdfs("ui"))
     page.get_by_role("link", name="Jobs").click()
     page.locator(f"#{job}").click()

@@ -209,7 +209,10 @@ pub struct Invite {
 /// An invitation with a name can be redeemed once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Invitee {
-    User(Name),
+    User {
+        name: Name,
+        is_admin: bool,
+    },
     /// Without a name, any number of nodes may join, under names that are not taken.
     DataNode(Option<Name>),
     NameNode(Name),

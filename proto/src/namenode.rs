@@ -28,6 +28,7 @@ calls! {
     9: CheckAccess -> ();
     10: RenewCredentials -> Credentials;
     11: RenewLeases -> ();
+    12: InspectLease -> Opened;
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -359,16 +360,19 @@ pub struct PlacementHints {
 pub struct Lease {
     pub file: FileId,
     pub id: LeaseId,
-    /// How often the file has been resumed.
+    /// Tells apart the times that the file has been opened under this id.
+    pub opening: u64,
+    /// How often the file has been resumed since.
     pub turn: u32,
 }
 
 impl Lease {
     pub const ANY_TURN: u32 = u32::MAX;
+    pub const ANY_OPENING: u64 = 0;
 
     /// It holds whenever no block is open.
-    pub fn any_turn(file: FileId, id: LeaseId) -> Self {
-        Self { file, id, turn: Self::ANY_TURN }
+    pub fn any_turn(self) -> Self {
+        Self { turn: Self::ANY_TURN, ..self }
     }
 }
 
@@ -397,6 +401,10 @@ pub struct WritableBlock {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RenewLease(pub Lease);
+
+/// Succeeds if the lease could be resumed, and the quotas let its file grow.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct InspectLease(pub Lease);
 
 /// Renews the leases of this id, on however many files.
 #[derive(Debug, Serialize, Deserialize)]

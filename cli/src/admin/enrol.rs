@@ -1,5 +1,6 @@
 //! Making the homes of new clusters, users and nodes.
 
+use std::net::ToSocketAddrs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -41,11 +42,16 @@ pub fn found(namenode: &Home, administrator: &Home, address: &Member) -> Result<
     );
     require_vacant(namenode)?;
     require_vacant(administrator)?;
+    let found = address.address.to_socket_addrs().ok().and_then(|mut all| all.next());
+    ensure!(
+        found.is_some_and(|it| !it.ip().is_unspecified()),
+        "{address} must be an address at which other machines reach this one, and its host must be known here"
+    );
     let (authority, me) =
         (Authority::generate()?, Member { name: "nn1".into(), ..address.clone() });
     let (members, own) = ([me], Identity::new(&own_name(), Role::Admin));
-    furnish(administrator, &members, &authority.issue(&own)?)?;
     configure(namenode, &members)?;
+    furnish(administrator, &members, &authority.issue(&own)?)?;
     let credentials = authority.issue(&Identity::new("nn1", Role::NameNode))?;
     equip(namenode.folder(), &Admission { credentials, authority_pem: Some(authority.to_pem()) })
 }
@@ -112,7 +118,7 @@ pub fn require_vacant(home: &Home) -> Result<()> {
     let credentials = home.folder().join(Credentials::FILE);
     ensure!(
         !credentials.exists(),
-        "{} exists already; choose another folder, or remove it",
+        "{} exists already, and is the key of a user or node; choose another folder, or set HDFS_HOME to one",
         credentials.display()
     );
     Ok(())
@@ -123,14 +129,22 @@ fn furnish(home: &Home, namenodes: &[Member], credentials: &Credentials) -> Resu
     Ok(credentials.save(home.folder())?)
 }
 
-/// A configuration that lists NameNodes already is left as it is. To any other, they are added.
+/// A configuration that lists one of these NameNodes is left as it is. To one that lists none at all,
+/// they are added.
 pub fn configure(home: &Home, namenodes: &[Member]) -> Result<()> {
     durable::create_folder(home.folder())?;
-    if let Err(Error::NoCluster(_)) = home.config()?.namenodes() {
-        let list: Vec<_> = namenodes.iter().map(Member::to_string).collect();
-        let rest = home.config_text()?;
-        let text = format!("namenodes = {}\n{rest}", serde_json::to_string(&list)?);
-        durable::write(&home.config_file(), text.as_bytes())?;
+    let list: Vec<_> = namenodes.iter().map(Member::to_string).collect();
+    let line = format!("namenodes = {}", serde_json::to_string(&list)?);
+    match home.config()?.namenodes() {
+        Err(Error::NoCluster(_)) => {
+            let text = format!("{line}\n{}", home.config_text()?);
+            durable::write(&home.config_file(), text.as_bytes())?;
+        }
+        listed => ensure!(
+            listed?.iter().any(|old| namenodes.iter().any(|new| new.address == old.address)),
+            "{} is for another cluster; choose another folder, or have it say: {line}",
+            home.config_file().display()
+        ),
     }
     Ok(())
 }

@@ -8,7 +8,9 @@ use std::cell::Cell;
 use anyhow::{Context, Result, bail, ensure};
 use futures::TryStreamExt;
 use hdfs_native::client::FileStatus as Source;
-use minihdfs_client::{Attribute, Client, CreateOptions, DfsPath, Error, Home, Timestamp};
+use minihdfs_client::{
+    Attribute, Client, CreateOptions, DfsPath, Error, FileStatus, Home, Timestamp,
+};
 use minihdfs_proto::namenode::{BLOCK_SIZES, REPLICATIONS};
 use minihdfs_proto::rpc::spawn_runtime;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -30,7 +32,7 @@ pub struct Arguments {
     source: String,
     /// The path that the copy gets [default: the same]
     destination: Option<String>,
-    /// Replace files here whose length or time is not the source's
+    /// Replace files here whose length or time is not the source's, and correct owners and modes
     #[arg(long)]
     overwrite: bool,
     /// How many files to copy at a time
@@ -53,6 +55,7 @@ struct Tally {
     present: Cell<u64>,
     failed: Cell<u64>,
     disowned: Cell<u64>,
+    unlike: Cell<u64>,
 }
 
 pub async fn run(home: &Home, arguments: Arguments) -> Result<()> {
@@ -67,17 +70,25 @@ pub async fn run(home: &Home, arguments: Arguments) -> Result<()> {
         .build()
         .with_context(|| source.clone())?;
     let top = hadoop.get_file_info(path.as_str()).await.with_context(|| source.clone())?;
-    client.mkdirs(to.parent().unwrap_or_else(DfsPath::root)).await?;
 
     let spare_turns = Semaphore::new(usize::from(parallel) - 1);
     let import = Import { hadoop, client, overwrite, spare_turns, tally: Tally::default() };
+    let parents = import.make_parents(&path, &to).await?;
     import.entry(&top, Ok(to)).await?;
-    let Tally { copied, bytes, present, failed, disowned } = import.tally;
+    for (from, to) in parents.iter().rev() {
+        import.describe(from, to).await?;
+    }
+    let Tally { copied, bytes, present, failed, disowned, unlike } = import.tally;
     let (copied, bytes, present) = (copied.get(), human(bytes.get()), present.get());
     eprintln!("Files copied and read back: {copied} ({bytes}). Here already: {present}.");
     if let count @ 1.. = disowned.get() {
         eprintln!(
-            "warning: {count} files and folders are yours instead, and closed to their group; only an administrator can keep owners"
+            "warning: {count} files and folders are yours instead, and closed to their group; keeping owners takes an administrator, and names without spaces"
+        );
+    }
+    if let count @ 1.. = unlike.get() {
+        eprintln!(
+            "warning: {count} files and folders that were here have another owner, group or mode than their sources; --overwrite changes that"
         );
     }
     ensure!(failed.get() == 0, "{} could not be copied; run it again for those", failed.get());
@@ -102,19 +113,49 @@ impl Import {
         }
     }
 
-    /// Whether the folder is for the import to finish. One that was here before stays as it is.
-    async fn make_folder(&self, to: &DfsPath) -> Result<bool> {
+    /// A copy at the source's own path gets parents like the source's, which may be all that guards
+    /// it. Returns those that are to be finished.
+    async fn make_parents(&self, from: &DfsPath, to: &DfsPath) -> Result<Vec<(Source, DfsPath)>> {
+        let (mut parent, mut made) = (DfsPath::root(), Vec::new());
+        for name in to.parent().iter().flat_map(DfsPath::names) {
+            parent = parent.join(name)?;
+            if from != to {
+                self.client.mkdirs(&parent).await?;
+            } else if self.make_folder(&parent).await?.is_none() {
+                made.push((self.hadoop.get_file_info(parent.as_str()).await?, parent.clone()));
+            }
+        }
+        Ok(made)
+    }
+
+    /// Returns the folder if it was here before, and is not one that an import has left unfinished.
+    async fn make_folder(&self, to: &DfsPath) -> Result<Option<FileStatus>> {
         match self.client.try_stat(to).await? {
-            None => Ok(self.client.mkdir_with(to, UNFINISHED, false).await.map(|()| true)?),
-            Some(here) if here.is_folder => Ok(here.mode == UNFINISHED),
+            None => Ok(self.client.mkdir_with(to, UNFINISHED, false).await.map(|()| None)?),
+            Some(here) if here.is_folder => Ok((here.mode != UNFINISHED).then_some(here)),
             Some(_) => bail!(Error::NotAFolder(to.clone())),
         }
+    }
+
+    async fn compare_access(&self, from: &Source, here: &FileStatus, to: &DfsPath) -> Result<()> {
+        if (here.mode, &*here.owner, &*here.group)
+            == (from.permission & 0o1777, &from.owner, &from.group)
+        {
+            return Ok(());
+        } else if self.overwrite {
+            return self.describe(from, to).await;
+        }
+        self.tally.unlike.update(|count| count + 1);
+        Ok(())
     }
 
     /// Takes several entries at a time if there are turns to spare, and otherwise one, so that the
     /// work in hand does not multiply from level to level.
     async fn folder(&self, from: &Source, to: &DfsPath) -> Result<()> {
-        let is_ours = self.make_folder(to).await?;
+        let before = self.make_folder(to).await?;
+        if let Some(here) = &before {
+            self.compare_access(from, here, to).await?;
+        }
         let (entries, own_turn) =
             (self.hadoop.list_status_iter(&from.path, false), &Semaphore::new(1));
         let with_turn = async |entry| Ok((entry, self.turn(own_turn).await?));
@@ -126,7 +167,7 @@ impl Import {
             .and_then(with_turn)
             .try_for_each_concurrent(None, copy)
             .await?;
-        if is_ours { self.describe(from, to).await } else { Ok(()) }
+        if before.is_none() { self.describe(from, to).await } else { Ok(()) }
     }
 
     async fn turn<'a>(&'a self, own: &'a Semaphore) -> Result<SemaphorePermit<'a>> {
@@ -142,7 +183,7 @@ impl Import {
             Some(here) if here.is_folder => bail!(Error::IsAFolder(to.clone())),
             Some(here) if (here.length, here.modified) == fingerprint(from) => {
                 self.tally.present.update(|count| count + 1);
-                return Ok(());
+                return self.compare_access(from, &here, to).await;
             }
             Some(_) if !self.overwrite => {
                 bail!("`{to}' exists and differs; --overwrite replaces it")
@@ -196,7 +237,7 @@ impl Import {
         let now = self.hadoop.get_file_info(&from.path).await?;
         ensure!(
             fingerprint(&now) == fingerprint(from) && sent.count() == from.length as u64,
-            "it has changed while it was copied"
+            "it is still open, or has changed while it was copied"
         );
         file.close().await?;
 
@@ -213,7 +254,7 @@ impl Import {
         let mut mode = from.permission & 0o1777;
         match self.client.set(to, Attribute::Owner { user, group }).await {
             // Its group's rights must not go to another group.
-            Err(Error::Denied(_)) => {
+            Err(Error::Denied(_) | Error::Invalid(_)) => {
                 mode &= !0o070;
                 self.tally.disowned.update(|count| count + 1);
             }

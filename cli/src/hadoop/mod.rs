@@ -27,6 +27,9 @@ This is minihdfs. `hdfs --help` has the rest.";
 pub fn main(arguments: &[OsString]) -> Option<ExitCode> {
     let (program, words) = arguments.split_first()?;
     NAMES.into_iter().find(|name| Path::new(program).ends_with(name))?;
+    // What Hadoop's configuration would choose, HDFS_HOME does.
+    let words =
+        if words.first().is_some_and(|it| it == "--config") { words.get(2..)? } else { words };
     Some(match (words.first().and_then(|word| word.to_str()), words) {
         (Some("fs" | "dfs"), _) => shell::main(words)?,
         (Some("streaming"), [_, options @ ..]) => streaming(options)?,
@@ -47,7 +50,8 @@ pub fn main(arguments: &[OsString]) -> Option<ExitCode> {
             let _ = say!("{USAGE}");
             ExitCode::SUCCESS
         }
-        _ => {
+        (other, _) => {
+            other.iter().for_each(|name| eprintln!("hadoop: {name:?} is not supported\n"));
             eprintln!("{USAGE}");
             USAGE_ERROR.into()
         }

@@ -1,8 +1,10 @@
 //! What servers write about themselves. When all is well, that is a few lines at the start.
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
+use anyhow::{Context, Result};
 use documented::DocumentedFields;
 use file_rotate::compression::Compression;
 use file_rotate::suffix::AppendCount;
@@ -31,7 +33,12 @@ enum Format {
     Json,
 }
 
-pub fn start(settings: &Settings, file: Option<PathBuf>) {
+pub fn start(settings: &Settings, file: Option<PathBuf>) -> Result<()> {
+    // The library would panic, or say nothing.
+    if let Some(file) = &file {
+        let opened = File::options().create(true).append(true).open(file);
+        opened.with_context(|| format!("cannot log to {}", file.display()))?;
+    }
     let rotating = |path| {
         let (old, limit) = (AppendCount::new(OLD_FILES), ContentLimit::BytesSurpassed(FILE_BYTES));
         BoxMakeWriter::new(Mutex::new(FileRotate::new(path, old, limit, Compression::None, None)))
@@ -44,4 +51,5 @@ pub fn start(settings: &Settings, file: Option<PathBuf>) {
     };
     let ours = Targets::new().with_target("minihdfs", LevelFilter::INFO);
     tracing_subscriber::registry().with(lines).with(ours).init();
+    Ok(())
 }

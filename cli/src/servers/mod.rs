@@ -50,13 +50,14 @@ impl Common {
     async fn start(self, home: &Home, role: Role, name: Option<Name>) -> Result<Start> {
         let own = self.own_home(home)?;
         if let Some(invitation) = self.join.filter(|_| !is_set_up(&own)) {
+            ServerSettings::of(&own)?;
             crate::join::join(&own, &invitation, name, Some(role)).await?;
         }
         let seat = Seat::take(own.folder(), role)?;
         // The nodes of a local cluster share their home's.
         let home = if own.config_file().exists() { own } else { home.clone() };
         let settings = ServerSettings::of(&home)?;
-        logs::start(&settings.log, self.log);
+        logs::start(&settings.log, self.log)?;
         Ok(Start { seat, home, settings })
     }
 }

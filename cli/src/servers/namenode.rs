@@ -43,6 +43,7 @@ pub async fn run(home: &Home, arguments: Arguments) -> Result<()> {
     let Arguments { common, create, listen, trust_usernames } = arguments;
     let own = common.own_home(home)?;
     if let Some(address) = create.filter(|_| !is_set_up(&own)) {
+        crate::config::ServerSettings::of(&own)?;
         admin::found(&own, home, &address)?;
         eprintln!("The cluster is created. To add DataNodes, run: hdfs admin invite datanode");
     }
@@ -68,11 +69,10 @@ pub async fn run(home: &Home, arguments: Arguments) -> Result<()> {
     };
     let endpoint = Endpoint::bind(listen, &seat.credentials())?;
     let host = me.address.rsplit_once(':').map_or("", |(host, _)| host);
-    let gateway = Gateway::beside_namenode(&Site {
-        folder: &seat.folder,
-        host,
-        settings: &settings.gateway,
-    })?;
+    let gateway = Gateway::beside_namenode(
+        &Site { folder: &seat.folder, host, settings: &settings.gateway },
+        listen.port(),
+    )?;
 
     let place = minihdfs_namenode::Seat {
         folder: seat.folder.clone(),

@@ -80,6 +80,9 @@ impl Seat {
             () = drained => Ok(()),
             _ = interrupt.recv() => Ok(()),
         };
+        if let Err(error) = &ended {
+            tracing::error!("{error:#}");
+        }
         for endpoint in endpoints {
             endpoint.close().await;
         }

@@ -36,10 +36,10 @@ pub async fn block(
     out: &mut (impl AsyncWrite + Unpin),
 ) -> Result<Next, Refusal> {
     let Write { client, further_nodes, checksums } = decode(request)?;
-    let (client, Grant::Write { file, lease, offset }) = bearer(node, &client.head)? else {
+    let (client, Grant::Write { lease, offset }) = bearer(node, &client.head)? else {
         return Err(wrong_token());
     };
-    let file = client.resume(file, lease).await?;
+    let file = client.resume(lease).await?;
     send(
         out,
         &Answer { status: SUCCESS, first_bad_node: Some(String::new()), ..Answer::default() },
@@ -160,12 +160,13 @@ impl Sink {
             data.advance(known.min(data.len() as u64) as usize);
             self.file.write_bytes(data).await?;
         }
-        Ok(if batch.iter().any(|packet| packet.header.is_last) {
-            self.file.pause().await?
+        let flushed = if batch.iter().any(|packet| packet.header.is_last) {
+            self.file.pause().await
         } else if batch.iter().any(|packet| packet.header.sync == Some(true)) {
-            self.file.hsync().await?
+            self.file.hsync().await
         } else {
-            self.file.hflush().await?
-        })
+            self.file.hflush().await
+        };
+        Ok(flushed?)
     }
 }

@@ -38,7 +38,8 @@ pub async fn of_block(file: &mut FileReader, mut length: u64) -> std::io::Result
 
 /// The algorithm's name, and the checksum's bytes.
 pub async fn of_file(mut file: FileReader) -> std::io::Result<(String, Vec<u8>)> {
-    let (length, block_size) = (file.status().length, file.status().block_size);
+    let (length, block_size) =
+        (file.status().length, file.status().block_size.max(super::view::SMALLEST_BLOCK));
     let mut md5s = Vec::new();
     for start in (0..length).step_by(block_size as usize) {
         md5s.extend(of_block(&mut file, block_size.min(length - start)).await?.md5_of_crcs);

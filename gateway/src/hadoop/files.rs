@@ -142,11 +142,21 @@ pub fn times(modified: i64, accessed: i64) -> Attribute {
 
 /// The largest number leaves that quota as it is, and -1 lifts it.
 pub async fn set_quota(client: &Client, path: &DfsPath, names: i64, space: i64) -> Outcome<()> {
+    if names.min(space) < -1 {
+        return Err(Exception::new(
+            Exception::ILLEGAL_ARGUMENT,
+            "a quota cannot be negative; -1 lifts it",
+        ));
+    }
     let quotas = [(names, Attribute::NameQuota as fn(_) -> _), (space, Attribute::SpaceQuota)];
     for (limit, quota) in quotas.into_iter().filter(|(limit, _)| *limit != i64::MAX) {
         client.set(path, quota(limit.try_into().ok())).await?;
     }
     Ok(())
+}
+
+pub fn no_attribute() -> Exception {
+    Exception::new(Exception::IO, "At least one of the attributes provided was not found.")
 }
 
 pub fn quota(limit: Option<u64>) -> i64 {

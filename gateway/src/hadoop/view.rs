@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 
 use minihdfs_client::{Client, DfsPath, Name};
 use minihdfs_proto::admin::GetReport;
-use minihdfs_proto::namenode::{FileRef, Locate, LocatedBlock};
+use minihdfs_proto::namenode::{FileRef, Lease, Locate, LocatedBlock};
 use minihdfs_proto::security::{Claims, Grant, Purpose};
-use minihdfs_proto::{FileId, LeaseId, codec};
+use minihdfs_proto::{FileId, codec};
 use parking_lot::Mutex;
 use rand::seq::SliceRandom;
 
@@ -25,6 +25,9 @@ const TOKEN_LIFETIME: Duration = Duration::from_secs(10 * 3600);
 const PIPELINE: usize = 3;
 /// So that one reply stays within Hadoop's limit of 128 MiB.
 const MAX_BLOCKS: u64 = 100_000;
+
+/// As in HDFS. Smaller blocks are shown joined, or a small file could make a huge reply.
+pub const SMALLEST_BLOCK: u64 = 1 << 20;
 
 /// The live DataNodes' gateways.
 #[derive(Default)]
@@ -74,10 +77,17 @@ impl Host {
     }
 }
 
+/// Where a block is. Its pool's name says so, since a client names a block by nothing else.
+pub struct Place {
+    pub file: FileId,
+    /// Of its writer's lease.
+    pub opening: u64,
+    pub offset: u64,
+}
+
 impl Block {
-    /// Its pool's name says where it is, since a client names a block by nothing else.
-    fn at(file: FileId, offset: u64, length: u64) -> Self {
-        let pool = format!("minihdfs-{}-{offset}", file.0);
+    fn at(Place { file, opening, offset }: Place, length: u64) -> Self {
+        let pool = format!("minihdfs-{}-{opening}-{offset}", file.0);
         // A negative id would mean erasure coding.
         let id = blake3::hash(pool.as_bytes()).as_bytes()[..7]
             .iter()
@@ -85,10 +95,15 @@ impl Block {
         Self { pool, id, generation: 1, length: Some(length) }
     }
 
-    pub fn place(&self) -> Outcome<(FileId, u64)> {
+    pub fn place(&self) -> Outcome<Place> {
         let parse = || {
-            let (file, offset) = self.pool.strip_prefix("minihdfs-")?.split_once('-')?;
-            Some((FileId(file.parse().ok()?), offset.parse().ok()?))
+            let mut numbers =
+                self.pool.strip_prefix("minihdfs-")?.split('-').map(|it| it.parse().ok());
+            Some(Place {
+                file: FileId(numbers.next()??),
+                opening: numbers.next()??,
+                offset: numbers.next()??,
+            })
         };
         parse().ok_or_else(|| Exception::new(Exception::IO, "the block is not from this cluster"))
     }
@@ -105,7 +120,7 @@ fn located(gate: &Gate, caller: &Caller, block: Block, grant: Grant, hosts: &[&H
         nodes: hosts.iter().map(|host| host.describe()).collect(),
         is_corrupt: false,
         token: Token {
-            identifier: codec::encode(&token.claims).into(),
+            identifier: codec::encode(&token.claims),
             password: token.signature.into(),
             kind: "HDFS_BLOCK_TOKEN".to_owned(),
             service: String::new(),
@@ -120,7 +135,8 @@ fn located(gate: &Gate, caller: &Caller, block: Block, grant: Grant, hosts: &[&H
 pub async fn writable(
     gate: &Gate,
     caller: &Caller,
-    (file, lease, offset): (FileId, LeaseId, u64),
+    lease: Lease,
+    offset: u64,
     excluded: &[Node],
 ) -> Outcome<Located> {
     let hosts = gate.directory.hosts(&caller.client, &[]).await?;
@@ -134,13 +150,8 @@ pub async fn writable(
     chosen.shuffle(&mut rand::rng());
     nearest_first(&mut chosen, caller.address);
     chosen.truncate(PIPELINE);
-    Ok(located(
-        gate,
-        caller,
-        Block::at(file, offset, 0),
-        Grant::Write { file, lease, offset },
-        &chosen,
-    ))
+    let block = Block::at(Place { file: lease.file, opening: lease.opening, offset }, 0);
+    Ok(located(gate, caller, block, Grant::Write { lease, offset }, &chosen))
 }
 
 fn nearest_first(hosts: &mut [&Host], caller: IpAddr) {
@@ -164,7 +175,7 @@ pub async fn readable(
         true => client.reopen(version, u64::MAX..u64::MAX).await?.status().length,
         false => status.length,
     };
-    let (size, end) = (status.block_size, wanted.end.min(length));
+    let (size, end) = (status.block_size.max(SMALLEST_BLOCK), wanted.end.min(length));
     let numbers = wanted.start / size..if wanted.start < end { end.div_ceil(size) } else { 0 };
     if numbers.end.saturating_sub(numbers.start) > MAX_BLOCKS {
         return Err(Exception::new(
@@ -180,7 +191,7 @@ pub async fn readable(
             .namenodes()
             .call(&Locate { file: FileRef::Seen(version), range: next..end })
             .await?;
-        if more.blocks.is_empty() {
+        if more.blocks.is_empty() || real.len() as u64 >= MAX_BLOCKS {
             break;
         }
         real.extend(more.blocks);
@@ -198,8 +209,12 @@ pub async fn readable(
         let nodes = largest.iter().flat_map(|it| it.nodes.iter().chain(&it.damaged));
         let mut near: Vec<_> =
             nodes.filter_map(|node| hosts.iter().find(|it| it.name == node.name)).collect();
+        if largest.is_none() {
+            near.extend(hosts.iter().take(PIPELINE));
+        }
         nearest_first(&mut near, caller.address);
-        let block = Block::at(version.file, range.start, range.end - range.start);
+        let place = Place { file: version.file, opening: Lease::ANY_OPENING, offset: range.start };
+        let block = Block::at(place, range.end - range.start);
         located(
             gate,
             caller,

@@ -126,8 +126,9 @@ pub(super) async fn upload(
     body: Body,
 ) -> Page {
     let (path, client) = (transfer::path_after("/files", uri.path())?, &visitor.0.client);
-    let create =
-        CreateOptions { overwrite: options.overwrite.is_some(), ..client.create_options() };
+    let overwrite =
+        options.overwrite.is_some_and(|it| it.is_empty() || it.eq_ignore_ascii_case("true"));
+    let create = CreateOptions { overwrite, ..client.create_options() };
     transfer::receive(body, client.create_with(path, create).await?).await?;
     Ok(StatusCode::CREATED.into_response())
 }

@@ -60,7 +60,9 @@ fn health(report: &ClusterReport) -> (&'static str, String) {
         )
     } else if !report.problems.is_empty() {
         ("warning", "Every block has its copies, but something needs attention.".to_owned())
+    } else if report.nodes.len() == 1 {
+        ("warning", "There is one DataNode, so every block has only one copy.".to_owned())
     } else {
-        ("good", "All is well: every block has its copies, and every node answers.".to_owned())
+        ("good", "All is well: every block has its copies, and every node reports in.".to_owned())
     }
 }

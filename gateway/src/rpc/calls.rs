@@ -13,7 +13,13 @@ use crate::gate::{Caller, Gate};
 use crate::hadoop::{Exception, Outcome, checksum, files, view};
 
 /// Parts of the names of calls about what minihdfs does not have.
-const LACKING: [&str; 10] = [
+const LACKING: [&str; 16] = [
+    "listOpenFiles",
+    "listCorruptFileBlocks",
+    "getDatanode",
+    "BatchedListing",
+    "refreshNodes",
+    "saveNamespace",
     "Snapshot",
     "Acl",
     "XAttr",
@@ -25,6 +31,9 @@ const LACKING: [&str; 10] = [
     "EncryptionZone",
     "DelegationToken",
 ];
+
+/// A page of a listing with locations ends when it has this many.
+const LISTED_BLOCKS: u64 = 10_000;
 
 pub struct Call<'a> {
     pub gate: &'a Gate,
@@ -186,6 +195,10 @@ impl Call<'_> {
                     status(&client.stat(self.path()?).await?, String::new());
                 holding(&Acl { owner, group, sticky: mode.number & 0o1000 != 0, mode })
             }
+            "getXAttrs" if !self.arguments::<GetAttributes>()?.names.is_empty() => {
+                return Err(files::no_attribute());
+            }
+            "getEnclosingRoot" => Text { text: "/".to_owned() }.encode_to_vec(),
             "getXAttrs" | "listXAttrs" | "getErasureCodingPolicy" => {
                 client.stat(self.path()?).await.map(|_| Vec::new())?
             }
@@ -296,10 +309,19 @@ impl Call<'_> {
     async fn list(&self) -> Reply {
         let GetListing { path, after, locate } = self.arguments()?;
         let path = &path.parse()?;
-        let (entries, has_more) = match files::list(&self.caller.client, path, &after).await {
+        let (mut entries, has_more) = match files::list(&self.caller.client, path, &after).await {
             Err(error) if error.class == Exception::NOT_FOUND => return Ok(Vec::new()),
             listed => listed?,
         };
+        let mut blocks = 0;
+        let is_past_budget = |file: &FileStatus| {
+            let before = blocks;
+            blocks += file.length / file.block_size.max(1);
+            locate && before > LISTED_BLOCKS
+        };
+        let cut = entries.iter().position(is_past_budget);
+        let has_more = has_more || cut.is_some();
+        entries.truncate(cut.unwrap_or(usize::MAX));
         let described = stream::iter(entries).map(|file| self.describe(path, file, locate, true));
         Ok(holding(&Listing {
             entries: described.buffered(32).try_collect().await?,

@@ -64,10 +64,17 @@ messages! {
     AddBlock {
         1 required string path: String,
         2 required string client: String,
+        3 optional message last: Option<Block>,
         4 repeated message excluded: Vec<Node>,
         5 required uint64 file: u64,
     }
-    Complete { 1 required string path: String, 2 required string client: String, 4 required uint64 file: u64 }
+    Complete {
+        1 required string path: String,
+        2 required string client: String,
+        3 optional message last: Option<Block>,
+        4 required uint64 file: u64,
+    }
+    GetAttributes { 1 required string path: String, 2 repeated message names: Vec<()> }
     UpdateBlock { 1 required message block: Block, 2 required string client: String }
 
     Status {

@@ -1,6 +1,7 @@
 //! The calls that open, extend and close a file. Its bytes go through DataNodes' gateways.
 
 use minihdfs_client::{CreateOptions, DfsPath, FileStatus};
+use minihdfs_proto::namenode::Lease;
 use minihdfs_proto::{FileId, LeaseId};
 use prost::Message;
 
@@ -8,6 +9,8 @@ use super::calls::{Call, Reply, flag, holding, status};
 use super::messages::{
     AddBlock, Appending, Complete, Create, PathAndName, Status, Text, UpdateBlock,
 };
+use crate::hadoop::messages::Block;
+use crate::hadoop::view::Place;
 use crate::hadoop::{Exception, Outcome, files, view};
 
 const OVERWRITE: u32 = 2;
@@ -24,13 +27,23 @@ impl Call<'_> {
         LeaseId::slow(self.gate.signer.derive(&(&self.caller.identity.name, client)))
     }
 
-    /// Old clients send no id.
-    async fn file(&self, path: &str, id: u64) -> Outcome<FileId> {
-        Ok(if id == 0 {
+    /// A client's streams share its name, so the last block that one had tells which is calling.
+    async fn lease_on(
+        &self,
+        path: &str,
+        id: u64,
+        client: &str,
+        last: Option<Block>,
+    ) -> Outcome<Lease> {
+        // Old clients send no id.
+        let file = if id == 0 {
             self.caller.client.stat(path.parse::<DfsPath>()?).await?.id
         } else {
             FileId(id)
-        })
+        };
+        let opening =
+            last.map_or(Ok(Lease::ANY_OPENING), |block| block.place().map(|it| it.opening))?;
+        Ok(Lease { file, id: self.lease(client), opening, turn: Lease::ANY_TURN })
     }
 
     pub(super) async fn create(&self) -> Reply {
@@ -58,28 +71,28 @@ impl Call<'_> {
     }
 
     pub(super) async fn add_block(&self) -> Reply {
-        let AddBlock { path, client, excluded, file } = self.arguments()?;
-        let (file, lease) = (self.file(&path, file).await?, self.lease(&client));
-        let offset = self.caller.client.end_of(file, lease).await?;
-        Ok(holding(
-            &view::writable(self.gate, self.caller, (file, lease, offset), &excluded).await?,
-        ))
+        let AddBlock { path, client, last, excluded, file } = self.arguments()?;
+        let lease = self.lease_on(&path, file, &client, last).await?;
+        let (lease, offset) = self.caller.client.end_of(lease).await?;
+        Ok(holding(&view::writable(self.gate, self.caller, lease, offset, &excluded).await?))
     }
 
-    /// Nothing changes until the client writes again, since some ask after every block.
+    /// Nothing changes until the client writes again, since some ask after every block. The data
+    /// port cannot say why a write has failed, so this is where Java learns it.
     pub(super) async fn update_block(&self) -> Reply {
         let UpdateBlock { block, client } = self.arguments()?;
-        let ((file, offset), lease) = (block.place()?, self.lease(&client));
-        let mut located =
-            view::writable(self.gate, self.caller, (file, lease, offset), &[]).await?;
+        let Place { file, offset, .. } = block.place()?;
+        let lease = self.lease_on("", file.0, &client, Some(block.clone())).await?;
+        let lease = self.caller.client.inspect(lease).await?.lease;
+        let mut located = view::writable(self.gate, self.caller, lease, offset, &[]).await?;
         (located.block.generation, located.block.length) =
             (block.generation.saturating_add(1), block.length);
         Ok(holding(&located))
     }
 
     pub(super) async fn complete(&self) -> Reply {
-        let Complete { path, client, file } = self.arguments()?;
-        self.once(0).complete(self.file(&path, file).await?, self.lease(&client)).await?;
+        let Complete { path, client, last, file } = self.arguments()?;
+        self.once(0).complete(self.lease_on(&path, file, &client, last).await?).await?;
         Ok(flag(true))
     }
 

@@ -143,6 +143,9 @@ impl Request<'_> {
                 let (sticky, mode) = (mode & 0o1000 != 0, format!("{mode:o}"));
                 json!({"AclStatus": {"owner": owner, "group": group, "stickyBit": sticky, "permission": mode, "entries": []}})
             }
+            "GETXATTRS" if self.parameters.text("xattr.name").is_some() => {
+                return Err(files::no_attribute());
+            }
             "GETXATTRS" => client.stat(path).await.map(|_| json!({"XAttrs": []}))?,
             "LISTXATTRS" => client.stat(path).await.map(|_| json!({"XAttrNames": "[]"}))?,
             "GETSNAPSHOTTABLEDIRECTORYLIST" => json!({"SnapshottableDirectoryList": []}),

@@ -34,6 +34,7 @@ fn mistakes_get_one_clear_line_and_change_nothing() {
     one_line("put missing.txt /new", "`missing.txt': No such file");
     one_line("put -D dfs.blocksize=1 - /new", "dfs.blocksize");
     one_line("rm -r hdfs://elsewhere/in", "names a host");
+    one_line("mkdir -p s3a://bucket/in", "another kind of file system");
     assert_eq!(cluster.ok("ls -R /"), before);
     assert_eq!(cluster.run("ls -z").status.code(), Some(255));
     assert_eq!(cluster.run("run wordcount /in").status.code(), Some(255));

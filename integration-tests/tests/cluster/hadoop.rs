@@ -31,7 +31,7 @@ fn it_answers_to_hadoops_names() {
     assert_eq!(succeeded(hadoop(&cluster, "hadoop fs -cat /out/part-00000")), b"a\t\nb\t\n");
     assert_eq!(hadoop(&cluster, &format!("mapred streaming {job}")).status.code(), Some(4));
     let failing = hadoop(&cluster, "mapred streaming -mapper false -input /in -output /other");
-    failed(failing, "_m_000000_3, Status : FAILED");
+    failed(failing, "_3, Status : FAILED");
 
     cluster.write_local("real/etc/hadoop/core-site.xml", "<configuration/>");
     cluster.fails("hadoop-home real", "core-site.xml is not from this command");

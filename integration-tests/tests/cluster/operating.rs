@@ -87,6 +87,19 @@ fn an_invitation_admits_only_whom_it_names_once_and_for_a_while() {
     cluster.at("two").fails(&format!("join --name one {nodes}"), "is called one already");
     let _node = cluster.at("two").spawn(&format!("datanode --name two --join {nodes}"));
     wait_until("it is live", || cluster.report("is_live").get("two").is_some_and(|it| *it == true));
+    cluster.fails("admin invite datanode two", "is called two already");
+    cluster.ok(&format!("admin invite cancel {nodes}"));
+    cluster.at("three").fails(&format!("join --name three {nodes}"), "cancelled");
+
+    let (bobs, carols) = (invite("user bob"), invite("user carol"));
+    cluster.ok("admin revoke-user bob");
+    invite("user bob");
+    cluster.at("bob").fails(&format!("join {bobs}"), "has been revoked");
+    invite("user carol --admin");
+    cluster.at("carol").ok(&format!("join {carols}"));
+    cluster.at("carol").fails("admin invite datanode", "only an administrator");
+    cluster.fails("admin invite user dave --admin --for 30d", "7 days");
+    assert!(!cluster.ok("admin users").contains("dave"));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use minihdfs_proto::admin::Service;
 use minihdfs_proto::heartbeat::{Condition, Order, Replica};
-use minihdfs_proto::namenode::{Lease, Recover};
+use minihdfs_proto::namenode::{Lease, Opened, Recover};
 use minihdfs_proto::{BlockId, Error, FileId, LeaseId, Result, Session, Tick};
 
 use super::NameNode;
@@ -62,6 +62,13 @@ impl NameNode {
         }
         self.renew_leases(lease.id);
         Ok(())
+    }
+
+    pub fn inspect_lease(&mut self, lease: Lease) -> Result<Opened> {
+        let lease = self.state.current(lease)?;
+        self.renew_lease(lease)?;
+        self.state.require_room_to_grow(lease)?;
+        Ok(Opened { block: None, ..self.opened(lease)? })
     }
 
     pub fn renew_leases(&mut self, id: LeaseId) {

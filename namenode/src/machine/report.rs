@@ -96,7 +96,7 @@ impl NameNode {
         for disk in &link.registration.load.disks {
             let folder = &disk.folder;
             match &disk.failure {
-                Some(cause) => problems.push(format!("{name} cannot use {folder}: {cause}. Mend, mount or replace the disk, then restart {name}.")),
+                Some(cause) => problems.push(format!("{name} cannot use {folder}: {cause}. Mend, mount or replace the disk, then restart {name}, with --new-disks if it is empty.")),
                 None if disk.available < DEFAULT_BLOCK_SIZE => problems.push(format!("{name} has no room left in {folder}. Free some space, or add a disk or a node.")),
                 None => {}
             }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use minihdfs_proto::namenode::{
-    Change, CheckAccess, Edit, List, Locate, Opened, Recover, RenewCredentials, RenewLease,
-    RenewLeases, Stat, Summarize, SuspectReplica,
+    Change, CheckAccess, Edit, InspectLease, List, Locate, Opened, Recover, RenewCredentials,
+    RenewLease, RenewLeases, Stat, Summarize, SuspectReplica,
 };
 use minihdfs_proto::rpc::Router;
 use minihdfs_proto::security::{Credentials, Identity};
@@ -33,6 +33,9 @@ pub fn add_routes(server: &Arc<Server>, router: &mut Router) {
     });
     router.unary(server, |server, caller, RenewLease(lease)| async move {
         server.read(&caller, "renew", |namenode| namenode.renew_lease(lease)).await
+    });
+    router.unary(server, |server, caller, InspectLease(lease)| async move {
+        server.read(&caller, "renew", |namenode| namenode.inspect_lease(lease)).await
     });
     router.unary(server, |server, caller, RenewLeases(id)| async move {
         server

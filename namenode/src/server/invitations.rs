@@ -20,7 +20,12 @@ const LONGEST_TOKEN: Duration = Duration::from_secs(366 * 24 * 3600);
 
 /// The certificate's own dates are checked only when a connection opens.
 #[derive(Serialize, Deserialize)]
-struct Terms(Invitee, Timestamp);
+struct Terms {
+    invitee: Invitee,
+    expires: Timestamp,
+    /// Of the invitee, so that revoking them ends the invitation too.
+    generation: u32,
+}
 
 pub fn add_routes(server: &Arc<Server>, router: &mut Router) {
     router.unary(server, |server, caller, call: Invite| async move {
@@ -43,28 +48,54 @@ fn invite(server: &Server, caller: &Identity, call: Invite) -> Result<Credential
     if call.lifetime > LONGEST_INVITATION {
         return Err(Error::Invalid("an invitation can last for 7 days".to_owned()));
     }
-    match &call.invitee {
-        Invitee::User(name) => Principal::User(name.clone()).check_name()?,
-        Invitee::NameNode(name) | Invitee::DataNode(Some(name)) => {
-            Principal::Node(name.clone()).check_name()?
-        }
-        Invitee::DataNode(None) => {}
+    let principal = principal(&call.invitee);
+    principal.iter().try_for_each(Principal::check_name)?;
+    if let Invitee::DataNode(Some(name)) = &call.invitee {
+        require_silent(server, name)?;
     }
+    let generation = principal.map_or(0, |it| generation(server, &it));
     let expires = Timestamp(Timestamp::now().0 + call.lifetime.as_millis() as i64);
     let guest = Identity {
-        lent_for: Some(json!(Terms(call.invitee, expires)).to_string()),
+        lent_for: Some(json!(Terms { invitee: call.invitee, expires, generation }).to_string()),
         ..Identity::new(&format!("{:016x}", rand::random::<u64>()), Role::Guest)
     };
     server.authority.issue_for(&guest, call.lifetime)
 }
 
+fn principal(invitee: &Invitee) -> Option<Principal> {
+    match invitee.clone() {
+        Invitee::User { name, .. } => Some(Principal::User(name)),
+        Invitee::NameNode(name) => Some(Principal::NameNode(name)),
+        Invitee::DataNode(name) => name.map(Principal::Node),
+    }
+}
+
+fn generation(server: &Server, principal: &Principal) -> u32 {
+    server.with(|namenode| namenode.state().tables.accounts.revocations.generation(principal))
+}
+
+/// A second node of one name would lock out the first at its next restart.
+fn require_silent(server: &Server, name: &Name) -> Result<()> {
+    let nodes = server.as_leader(|namenode| Ok(namenode.cluster_report().nodes))?;
+    match nodes.iter().any(|node| node.name == name && (node.is_live || node.is_restarting)) {
+        true => Err(Error::Invalid(format!("a live node is called {name} already"))),
+        false => Ok(()),
+    }
+}
+
 async fn redeem(server: &Server, guest: &Identity, own_name: Name) -> Result<Admission> {
     guest.require_role(Role::Guest)?;
     let terms = guest.lent_for.as_ref().and_then(|terms| serde_json::from_str(terms).ok());
-    let Terms(invitee, _) = terms
-        .filter(|Terms(_, expires)| Timestamp::now() < *expires)
+    let Terms { invitee, generation: invited, .. } = terms
+        .filter(|terms: &Terms| Timestamp::now() < terms.expires)
         .ok_or(Error::Denied("the invitation has expired".to_owned()))?;
     server.confirm_leadership().await?;
+    let principal = principal(&invitee).unwrap_or(Principal::Node(own_name.clone()));
+    if generation(server, &principal) != invited {
+        return Err(Error::Denied(format!(
+            "{principal} has been revoked, and needs a new invitation by name"
+        )));
+    }
     let (name, role) = match invitee {
         Invitee::DataNode(None) => {
             server.as_leader(|namenode| match namenode.state().node_id(&own_name) {
@@ -77,9 +108,14 @@ async fn redeem(server: &Server, guest: &Identity, own_name: Name) -> Result<Adm
             server.commit(server.with(|namenode| namenode.enrol(&own_name))).await?;
             return Ok(Admission { credentials, authority_pem: None });
         }
-        Invitee::DataNode(Some(name)) => (name, Role::DataNode),
+        Invitee::DataNode(Some(name)) => {
+            require_silent(server, &name).map(|()| (name, Role::DataNode))?
+        }
         Invitee::NameNode(name) => (name, Role::NameNode),
-        Invitee::User(name) => (name.clone(), user(server, &name)?.role),
+        Invitee::User { name, is_admin } => {
+            let role = user(server, &name)?.role;
+            (name, if is_admin { role } else { Role::User })
+        }
     };
     if role == Role::NameNode {
         server.require_replaceable(&name)?;

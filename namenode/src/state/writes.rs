@@ -19,6 +19,7 @@ const SMALL_BLOCK_BYTES: u64 = 1 << 20;
 pub struct OpenFile {
     /// `None` once the writer has lost it. The file closes when its open block is recovered.
     pub lease: Option<LeaseId>,
+    opening: u64,
     turn: u32,
     pub holder: Name,
     pub block: Option<OpenBlock>,
@@ -48,12 +49,16 @@ struct FutureName {
 
 impl OpenFile {
     pub fn lease_on(&self, file: FileId) -> Option<Lease> {
-        self.lease.map(|id| Lease { file, id, turn: self.turn })
+        self.lease.map(|id| Lease { file, id, opening: self.opening, turn: self.turn })
     }
 
-    fn is_held_by(&self, Lease { id, turn, .. }: Lease) -> bool {
-        self.lease == Some(id)
-            && (turn == self.turn || turn == Lease::ANY_TURN && self.block.is_none())
+    fn is_open_under(&self, Lease { id, opening, .. }: Lease) -> bool {
+        self.lease == Some(id) && [self.opening, Lease::ANY_OPENING].contains(&opening)
+    }
+
+    fn is_held_by(&self, lease: Lease) -> bool {
+        let is_between_turns = lease.turn == Lease::ANY_TURN && self.block.is_none();
+        self.is_open_under(lease) && (lease.turn == self.turn || is_between_turns)
     }
 
     /// The open block, if readers should see it.
@@ -185,9 +190,10 @@ impl State {
         rewrite_to: Option<u64>,
         future_name: Option<FutureName>,
     ) -> Lease {
-        let holder = actor.name.clone();
+        let (holder, opening) = (actor.name.clone(), self.tables.position);
         let open = OpenFile {
             lease: Some(id),
+            opening,
             turn: 0,
             holder,
             block: None,
@@ -196,7 +202,7 @@ impl State {
             future_name,
         };
         self.tables.open_files.insert(file, open);
-        Lease { file: self.tree.id(file), id, turn: 0 }
+        Lease { file: self.tree.id(file), id, opening, turn: 0 }
     }
 
     pub fn leased(&self, lease: Lease) -> Result<(Ino, &OpenFile)> {
@@ -231,11 +237,18 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn resume(&mut self, Lease { file, id, .. }: Lease) -> Outcome {
-        let open = self.tree.find_id(file).and_then(|ino| self.tables.open_files.get_mut(&ino));
-        let open = open.filter(|open| open.lease == Some(id)).ok_or(Error::LeaseLost)?;
-        open.turn = (open.turn + 1) % Lease::ANY_TURN;
-        Ok(open.lease_on(file))
+    /// The lease as it is now, whatever turn the caller knows.
+    pub fn current(&self, lease: Lease) -> Result<Lease> {
+        let open = self.tree.find_id(lease.file).and_then(|ino| self.tables.open_files.get(&ino));
+        let open = open.filter(|open| open.is_open_under(lease));
+        open.and_then(|open| open.lease_on(lease.file)).ok_or(Error::LeaseLost)
+    }
+
+    pub(super) fn resume(&mut self, lease: Lease) -> Outcome {
+        let lease = self.current(lease)?;
+        let ((file, _), turn) = (self.leased(lease)?, (lease.turn + 1) % Lease::ANY_TURN);
+        self.tables.open_files.entry(file).and_modify(|open| open.turn = turn);
+        Ok(Some(Lease { turn, ..lease }))
     }
 
     pub(super) fn take_over(&mut self, actor: &Actor, path: &DfsPath) -> Result<()> {
@@ -291,25 +304,24 @@ impl State {
     /// Checks a writer's claim about its open block, and the quotas for it.
     fn require_written(&self, lease: Lease, written: u64) -> Result<Ino> {
         let (file, open) = self.leased(lease)?;
-        let inode = &self.tree[file];
-        let length = match &open.block {
-            Some(block) if (block.synced..=block.capacity).contains(&written) => {
-                block.offset + written
-            }
-            None if written == 0 => inode.length(),
-            _ => return Err(Error::Invalid(format!("the open block cannot hold {written} bytes"))),
+        let (start, possible) = match &open.block {
+            Some(block) => (block.offset, block.synced..=block.capacity),
+            None => (self.tree[file].length(), 0..=0),
         };
-        self.require_room_for(file, open, length)?;
+        self.require_room_for(file, open, start.saturating_add(written))?;
+        if !possible.contains(&written) {
+            return Err(Error::Invalid(format!("the open block cannot hold {written} bytes")));
+        }
         Ok(file)
     }
 
-    fn require_room_to_grow(&self, lease: Lease) -> Result<()> {
+    pub fn require_room_to_grow(&self, lease: Lease) -> Result<()> {
         let (file, open) = self.leased(lease)?;
         self.require_room_for(file, open, self.position(file, open) + 1)
     }
 
     fn require_room_for(&self, file: Ino, open: &OpenFile, length: u64) -> Result<()> {
-        let space = length * u64::from(self.tree[file].replication);
+        let space = length.saturating_mul(self.tree[file].replication.into());
         let usage = Usage { files: 1, space, ..Usage::default() };
         let Some(future) = &open.future_name else {
             return self.require_room(file, usage, &[file]);
@@ -318,19 +330,36 @@ impl State {
         self.require_room(folder, usage, self.tree.child(folder, &future.name).as_slice())
     }
 
-    /// Does nothing if no pipeline could be found.
+    /// The greatest length up to `wanted` that the quotas allow an open file.
+    fn room_for(&self, file: Ino, open: &OpenFile, wanted: u64) -> u64 {
+        let (mut fits, mut tried, mut too_long) =
+            (self.position(file, open) + 1, wanted, wanted + 1);
+        while fits + 1 < too_long {
+            match self.require_room_for(file, open, tried) {
+                Ok(()) => fits = tried,
+                Err(_) => too_long = tried,
+            }
+            tried = fits.midpoint(too_long);
+        }
+        fits
+    }
+
+    /// Does nothing if no pipeline could be found. The block ends where a quota does, since what it
+    /// holds is kept even if its writer is refused.
     fn open_block(&mut self, file: Ino, pipeline: Vec<NodeId>) {
         let inode = &self.tree[file];
+        let Some(open) = self.tables.open_files.get(&file) else { return };
+        let edge = (self.position(file, open) + 1).next_multiple_of(inode.block_size.into());
+        let end = self.room_for(file, open, edge);
         let Some(open) = self.tables.open_files.get_mut(&file).filter(|_| !pipeline.is_empty())
         else {
             return;
         };
         let Some(id) = self.tables.epochs.issue() else { return };
-        let (position, offset) = match open.rewrite_to {
-            Some(kept) => (kept, inode.block_start(inode.block_at(kept - 1))),
-            None => (inode.length(), inode.length()),
-        };
-        let capacity = (position + 1).next_multiple_of(inode.block_size.into()) - offset;
+        let offset = open
+            .rewrite_to
+            .map_or(inode.length(), |kept| inode.block_start(inode.block_at(kept - 1)));
+        let capacity = end - offset;
         open.block =
             Some(OpenBlock { id, offset, capacity, synced: 0, pipeline: pipeline.clone() });
         self.block_changes.push(BlockChange::Opened { block: id, pipeline });

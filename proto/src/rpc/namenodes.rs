@@ -202,7 +202,11 @@ impl Retries<'_> {
         match (contact, error) {
             (_, error) if error.remedy() == Remedy::GiveUp => Err(error),
             (Contact::Nobody, Error::Unreachable { peer, .. }) if waited >= SEARCH / 2 => {
-                Err(Error::NoCluster(format!("{peer} does not answer")))
+                if self.finder.known().iter().all(Member::is_loopback) {
+                    return Err(Error::NoCluster(format!("{peer} does not answer")));
+                }
+                let cause = "start it, or list one that runs under `namenodes` in config.toml; see also `hdfs doctor`";
+                Err(Error::Unreachable { peer, cause: cause.to_owned() })
             }
             (Contact::Follower, error) if waited >= FIRST_ELECTION - SEARCH / 2 => Err(error),
             (_, error) => self.backoff.pause(error).await,

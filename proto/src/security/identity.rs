@@ -174,8 +174,8 @@ impl Revocations {
         let principal = identity.principal();
         if identity.generation < self.generation(&principal) {
             return Err(Error::Denied(match principal {
-                Principal::Invitation(_) => "the invitation has been used".to_owned(),
-                _ => format!("the certificate of {principal} has been revoked"),
+                Principal::Invitation(_) => "the invitation has been used or cancelled".to_owned(),
+                _ => format!("{principal} has been revoked"),
             }));
         }
         Ok(())

@@ -3,9 +3,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Identity, Role, TokenKey};
-use crate::namenode::{Change, FileVersion, Locate, Recover, RenewLease, SuspectReplica};
+use crate::namenode::{Change, FileVersion, Lease, Locate, Recover, RenewLease, SuspectReplica};
 use crate::rpc::Call;
-use crate::{Error, FileId, LeaseId, Name, Result, Timestamp};
+use crate::{Error, Name, Result, Timestamp};
 
 /// What [`Identity::lent_for`] says of a caller who has shown a token.
 pub const LENT_FOR_A_TOKEN: &str = "a token";
@@ -42,7 +42,7 @@ pub enum Purpose {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Grant {
     Read { version: FileVersion, offset: u64, length: u64 },
-    Write { file: FileId, lease: LeaseId, offset: u64 },
+    Write { lease: Lease, offset: u64 },
 }
 
 impl Grant {
