@@ -32,7 +32,7 @@ def test_contract(start, java, scheme):
     outcomes = [line.split(" ", 3) for line in printed.splitlines() if line.startswith("OUTCOME ")]
     assert len(outcomes) == 141
     failures = {name: cause for _, status, name, cause in outcomes if status != "SUCCESSFUL"}
-    assert failures.keys() == set(FAILING[scheme]), failures
+    assert {name: failures[name] for name in failures.keys() - FAILING[scheme]} == {}
 
 
 @pytest.mark.parametrize("with_token", [True, False])

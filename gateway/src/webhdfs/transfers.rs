@@ -32,6 +32,10 @@ impl Openings {
     }
 
     pub(super) async fn wait_for(&self, path: &DfsPath) {
+        // A head that has arrived on a new connection takes these turns to be accepted and read.
+        for _ in 0..3 {
+            tokio::task::yield_now().await;
+        }
         drop(self.of(path).write().await);
     }
 }
