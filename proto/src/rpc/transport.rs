@@ -85,7 +85,10 @@ pub(super) fn protocol_names() -> Vec<Vec<u8>> {
 
 #[expect(deprecated, reason = "aws-lc-rs takes 76 ms over a process's first handshake")]
 pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    let mut provider = rustls::crypto::ring::default_provider();
+    // It would start with P-384, which costs each side of a handshake a millisecond more.
+    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    Arc::new(provider)
 }
 
 fn tuning(packet_bytes: u16) -> Arc<TransportConfig> {
