@@ -242,7 +242,7 @@ fn a_task_has_a_tmp_of_its_own_which_opens_nothing_else() {
 #[test]
 fn a_task_can_touch_neither_keys_nor_replicas() {
     // In /tmp they would be out of its sight as well.
-    let cluster = Cluster::unstarted_in(env!("CARGO_TARGET_TMPDIR").as_ref(), "");
+    let cluster = Cluster::unstarted_in("/var/tmp".as_ref(), "");
     cluster.ok("cluster start --datanodes 1");
     cluster.feed("put - /in", b"x");
     if !minihdfs_mapreduce::tasktracker::can_confine() {
