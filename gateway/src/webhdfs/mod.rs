@@ -174,7 +174,7 @@ async fn dispatch(
     let operation = parameters.required::<String>("op")?.to_uppercase();
     let request =
         Request { gate, caller, parts, path: path_after(PREFIX, parts.uri.path())?, parameters };
-    if ["GETFILESTATUS", "RENAME"].contains(&operation.as_str()) {
+    if ["GETFILESTATUS", "OPEN", "RENAME"].contains(&operation.as_str()) {
         gate.openings.wait_for(&request.path).await;
     }
     let answered = match (&parts.method, operation.as_str()) {
