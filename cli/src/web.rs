@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use minihdfs_client::{Client, Home, Member, Name};
 use minihdfs_gateway::{Addresses, GetAddresses, TokenText, token_file};
+use minihdfs_proto::address::host_of;
 use minihdfs_proto::admin::{GetReport, IssueToken};
 use minihdfs_proto::security::Purpose;
 use minihdfs_proto::{Interval, durable};
@@ -64,11 +65,8 @@ pub async fn ui(home: &Home) -> Result<()> {
         && !client.namenodes().known().iter().all(Member::is_loopback)
     {
         let namenodes = client.namenodes().call(&GetReport).await?.namenodes;
-        let leader = namenodes
-            .iter()
-            .find(|it| it.is_leader)
-            .and_then(|it| it.member.address.rsplit_once(':'));
-        let host = leader.map_or("HOST", |(host, _)| host);
+        let leader = namenodes.iter().find(|it| it.is_leader);
+        let host = leader.map_or("HOST", |it| host_of(&it.member.address));
         eprintln!(
             "The pages are on the leading NameNode's loopback. From elsewhere, first run `ssh -L {address}:{address} {host}`, or set `web` under [gateway] there."
         );

@@ -18,7 +18,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use crate::ports::{Bound, Port};
+use crate::ports::Bound;
 use crate::{Connections, Site};
 
 /// For a handshake, for the head of a request, and between requests.
@@ -31,8 +31,7 @@ pub struct HttpServer {
 }
 
 impl HttpServer {
-    pub fn bind(site: &Site, port: Port) -> Result<Self> {
-        let bound = Bound::new(site, port)?;
+    pub fn new(site: &Site, bound: Bound) -> Result<Self> {
         let tls =
             (!bound.address.ip().is_loopback()).then(|| tls(site, bound.address)).transpose()?;
         Ok(Self { url: bound.url.clone(), bound, tls })

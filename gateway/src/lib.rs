@@ -36,6 +36,10 @@ pub use token::{TokenText, token_file};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+const USUAL_WEB: u16 = 9870;
+const USUAL_DATANODE_WEB: u16 = 9864;
+const USUAL_DATA: u16 = 9866;
+
 calls! {
     140: GetAddresses -> Addresses;
 }
@@ -80,17 +84,22 @@ impl Gateway {
     /// Unless it is configured, `hdfs://` takes the number of the NameNode's UDP `port`, so that the
     /// cluster has one address.
     pub fn beside_namenode(site: &Site, port: u16) -> Result<Self> {
-        Self::bind(site, Port::Web, Port::Hdfs(port))
+        Self::new(
+            site,
+            Bound::new(site, Port::Web, USUAL_WEB)?,
+            Bound::new(site, Port::Hdfs, port)?,
+        )
     }
 
     pub fn beside_datanode(site: &Site) -> Result<Self> {
-        Self::bind(site, Port::DataNodeWeb, Port::Data)
+        let web = Bound::new(site, Port::DataNodeWeb, USUAL_DATANODE_WEB)?;
+        Self::new(site, web, Bound::new(site, Port::Data, USUAL_DATA)?)
     }
 
-    fn bind(site: &Site, web: Port, hadoop: Port) -> Result<Self> {
+    fn new(site: &Site, web: Bound, hadoop: Bound) -> Result<Self> {
         Ok(Self {
-            http: HttpServer::bind(site, web)?,
-            hadoop: Bound::new(site, hadoop)?,
+            http: HttpServer::new(site, web)?,
+            hadoop,
             trusted: site.settings.trust_usernames.clone(),
             connections: Connections::default(),
         })

@@ -4,21 +4,19 @@
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
 
+use minihdfs_proto::address::ports_to_try;
 use minihdfs_proto::{Error, Result, durable};
 
 use crate::Site;
 
 /// Has a line for each port: its setting, and its address as callers write it.
 const FILE: &str = "ports";
-/// Below the ports that the kernel hands out by itself, so that they stay free between starts.
-const OTHER_PORTS: std::ops::Range<u16> = 10_000..30_000;
 
 #[derive(Clone, Copy)]
 pub enum Port {
     Web,
     DataNodeWeb,
-    /// With the number that it prefers.
-    Hdfs(u16),
+    Hdfs,
     Data,
 }
 
@@ -27,17 +25,8 @@ impl Port {
         match self {
             Self::Web => "web",
             Self::DataNodeWeb => "datanode_web",
-            Self::Hdfs(_) => "hdfs",
+            Self::Hdfs => "hdfs",
             Self::Data => "data",
-        }
-    }
-
-    fn usual(self) -> u16 {
-        match self {
-            Self::Web => 9870,
-            Self::DataNodeWeb => 9864,
-            Self::Hdfs(number) => number,
-            Self::Data => 9866,
         }
     }
 
@@ -45,14 +34,14 @@ impl Port {
         match self {
             Self::Web => site.settings.web,
             Self::DataNodeWeb => site.settings.datanode_web,
-            Self::Hdfs(_) => site.settings.hdfs,
+            Self::Hdfs => site.settings.hdfs,
             Self::Data => site.settings.data,
         }
     }
 
     fn scheme(self, is_loopback: bool) -> &'static str {
         match self {
-            Self::Hdfs(_) => "hdfs",
+            Self::Hdfs => "hdfs",
             Self::Data => "tcp",
             _ if is_loopback => "http",
             _ => "https",
@@ -74,7 +63,7 @@ pub struct Bound {
 }
 
 impl Bound {
-    pub fn new(site: &Site, port: Port) -> Result<Self> {
+    pub fn new(site: &Site, port: Port, usual: u16) -> Result<Self> {
         let earlier = announced(site.folder, port);
         let failed =
             |error| Error::Invalid(format!("cannot listen for `{}`: {error}", port.setting()));
@@ -83,8 +72,7 @@ impl Bound {
                 .map_err(|error| failed(format!("TCP {address}: {error}")))?,
             None => {
                 let kept = earlier.as_ref().and_then(|url| url.rsplit_once(':')?.1.parse().ok());
-                let others = (0..100).map(|_| rand::random_range(OTHER_PORTS));
-                let mut numbers = kept.into_iter().chain([port.usual()]).chain(others);
+                let mut numbers = kept.into_iter().chain(ports_to_try(usual));
                 let free = numbers.find_map(|it| TcpListener::bind((Ipv4Addr::LOCALHOST, it)).ok());
                 free.ok_or_else(|| failed("no TCP port on loopback is free".to_owned()))?
             }

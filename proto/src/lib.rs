@@ -4,6 +4,7 @@
 //! over QUIC, and [`security`] says who is calling. Programs that only want to read and write
 //! files should use `minihdfs-client`.
 
+pub mod address;
 pub mod admin;
 pub mod chunk;
 pub mod codec;

@@ -130,7 +130,7 @@ impl Node {
     }
 
     pub fn hdfs(&self) -> Option<String> {
-        minihdfs_gateway::announced(&self.folder, Port::Hdfs(0))
+        minihdfs_gateway::announced(&self.folder, Port::Hdfs)
     }
 
     pub fn log(&self) -> PathBuf {

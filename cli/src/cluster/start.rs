@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use minihdfs_client::{Client, Member, Name};
+use minihdfs_proto::address::ports_to_try;
 use minihdfs_proto::admin::{ClusterReport, GetReport};
 use minihdfs_proto::group::EquipNameNode;
 use minihdfs_proto::security::{Authority, Credentials, Identity, Role};
@@ -21,8 +22,6 @@ use crate::config::ServerSettings;
 const DEFAULT_DATANODES: u16 = 3;
 const FOUNDER: &str = "nn1";
 const USUAL_PORT: u16 = 8020;
-/// Below the ports that the kernel hands out by itself, so that they stay free between starts.
-const OTHER_PORTS: std::ops::Range<u16> = 10_000..30_000;
 const PATIENCE: Duration = Duration::from_secs(120);
 
 pub async fn start(
@@ -210,9 +209,7 @@ fn is_free(address: &str) -> bool {
 }
 
 fn free_address(taken: &[Member]) -> Result<String> {
-    let ports =
-        std::iter::once(USUAL_PORT).chain((0..100).map(|_| rand::random_range(OTHER_PORTS)));
-    ports
+    ports_to_try(USUAL_PORT)
         .map(|port| format!("127.0.0.1:{port}"))
         .find(|address| taken.iter().all(|it| it.address != *address) && is_free(address))
         .context("no UDP port on loopback is free")

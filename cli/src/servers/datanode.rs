@@ -7,6 +7,7 @@ use minihdfs_client::{Client, Home, Name};
 use minihdfs_datanode::DataNode;
 use minihdfs_gateway::Gateway;
 use minihdfs_mapreduce::tasktracker::{Site, TaskTracker};
+use minihdfs_proto::address::host_of;
 use minihdfs_proto::rpc::{Router, spawn_runtime};
 use minihdfs_proto::security::Role;
 use tokio::time::{Instant, timeout_at};
@@ -58,11 +59,9 @@ pub async fn run(user_home: &Home, arguments: Arguments) -> Result<()> {
     let router = Arc::new(router);
     node.endpoints().iter().for_each(|endpoint| endpoint.serve(router.clone()));
 
-    let host = address.to_string();
-    let host = host.rsplit_once(':').map_or("", |(host, _)| host);
     let gateway = Gateway::beside_datanode(&minihdfs_gateway::Site {
         folder,
-        host,
+        host: host_of(&address.to_string()),
         settings: &settings.gateway,
     })?;
     node.set_gateway(gateway.hadoop_port());

@@ -9,6 +9,7 @@ use minihdfs_client::{Client, Home, Member};
 use minihdfs_gateway::{Gateway, Site};
 use minihdfs_mapreduce::jobtracker::{Host, JobTracker};
 use minihdfs_namenode::Server;
+use minihdfs_proto::address::host_of;
 use minihdfs_proto::rpc::{Endpoint, Router, spawn_runtime};
 use minihdfs_proto::security::{Authority, Role};
 use tokio::sync::watch;
@@ -68,7 +69,7 @@ pub async fn run(home: &Home, arguments: Arguments) -> Result<()> {
         None => usual_address(&me, namenodes.endpoint()).await?,
     };
     let endpoint = Endpoint::bind(listen, &seat.credentials())?;
-    let host = me.address.rsplit_once(':').map_or("", |(host, _)| host);
+    let host = host_of(&me.address);
     let gateway = Gateway::beside_namenode(
         &Site { folder: &seat.folder, host, settings: &settings.gateway },
         listen.port(),

@@ -53,7 +53,7 @@ fn invite(server: &Server, caller: &Identity, call: Invite) -> Result<Credential
     if let Invitee::DataNode(Some(name)) = &call.invitee {
         require_silent(server, name)?;
     }
-    let generation = principal.map_or(0, |it| generation(server, &it));
+    let generation = principal.map_or(0, |it| server.generation(&it));
     let expires = Timestamp(Timestamp::now().0 + call.lifetime.as_millis() as i64);
     let guest = Identity {
         lent_for: Some(json!(Terms { invitee: call.invitee, expires, generation }).to_string()),
@@ -68,10 +68,6 @@ fn principal(invitee: &Invitee) -> Option<Principal> {
         Invitee::NameNode(name) => Some(Principal::NameNode(name)),
         Invitee::DataNode(name) => name.map(Principal::Node),
     }
-}
-
-fn generation(server: &Server, principal: &Principal) -> u32 {
-    server.with(|namenode| namenode.state().tables.accounts.revocations.generation(principal))
 }
 
 /// A second node of one name would lock out the first at its next restart.
@@ -91,7 +87,7 @@ async fn redeem(server: &Server, guest: &Identity, own_name: Name) -> Result<Adm
         .ok_or(Error::Denied("the invitation has expired".to_owned()))?;
     server.confirm_leadership().await?;
     let principal = principal(&invitee).unwrap_or(Principal::Node(own_name.clone()));
-    if generation(server, &principal) != invited {
+    if server.generation(&principal) != invited {
         return Err(Error::Denied(format!(
             "{principal} has been revoked, and needs a new invitation by name"
         )));

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use minihdfs_proto::group::Member;
 use minihdfs_proto::rpc::{Endpoint, NameNodes, Router};
-use minihdfs_proto::security::{Authority, Credentials, Identity, Role};
+use minihdfs_proto::security::{Authority, Credentials, Identity, Principal, Role};
 use minihdfs_proto::{Clock, Error, Name, Result, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -227,11 +227,13 @@ impl Server {
         self.with(|namenode| namenode.term().ok_or(Error::NotLeader).and_then(|_| step(namenode)))
     }
 
+    fn generation(&self, principal: &Principal) -> u32 {
+        self.namenode.lock().state().tables.accounts.revocations.generation(principal)
+    }
+
     fn issue(&self, name: &str, role: Role) -> Result<Credentials> {
-        let mut identity = Identity::new(name, role);
-        let namenode = self.namenode.lock();
-        identity.generation =
-            namenode.state().tables.accounts.revocations.generation(&identity.principal());
-        self.authority.issue(&identity)
+        let identity = Identity::new(name, role);
+        let generation = self.generation(&identity.principal());
+        self.authority.issue(&Identity { generation, ..identity })
     }
 }

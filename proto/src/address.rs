@@ -1,0 +1,14 @@
+//! Hosts and ports.
+
+/// Below the ports that the kernel hands out by itself, so that they stay free between starts.
+const OTHER_PORTS: std::ops::Range<u16> = 10_000..30_000;
+
+/// The ports to try, in order, for a server that has not been given one.
+pub fn ports_to_try(usual: u16) -> impl Iterator<Item = u16> {
+    std::iter::once(usual).chain((0..100).map(|_| rand::random_range(OTHER_PORTS)))
+}
+
+/// The `HOST` of `HOST:PORT`. An IPv6 address keeps its brackets.
+pub fn host_of(address: &str) -> &str {
+    address.rsplit_once(':').map_or("", |(host, _)| host)
+}
