@@ -88,6 +88,8 @@ pub struct Winner {
     pub number: u32,
     pub node: Name,
     pub success: Success,
+    /// A map's place in `map_outputs`. The same attempt wins again when its node comes back.
+    announced_at: usize,
 }
 
 impl Attempt {
@@ -299,8 +301,9 @@ impl RunningJob {
         let room =
             if is_repeated { 0 } else { Product::MAX_SKIPPED.saturating_sub(self.skipped.len()) };
         self.skipped.extend(success.product.skipped.iter().take(room).cloned());
+        let announced_at = self.map_outputs.len();
         self.task_mut(id.task).winner =
-            Some(Winner { number: id.number, node: attempt.node, success });
+            Some(Winner { number: id.number, node: attempt.node, success, announced_at });
         if let Some(former) = self.task_mut(id.task).former_winner.take() {
             self.counters.add_all(&former.success.counters, -1);
             if former.success.product.digest != digest {
@@ -488,8 +491,9 @@ impl RunningJob {
     pub fn map_outputs(&self, from: usize) -> (Vec<MapOutput>, usize) {
         let announced = self.map_outputs.get(from..).unwrap_or_default();
         let announced = &announced[..announced.len().min(MAX_OUTPUTS_PER_REPLY)];
-        let current =
-            announced.iter().filter(|output| self.current_winner(output.attempt).is_some());
-        (current.cloned().collect(), from + announced.len())
+        let current = (from..).zip(announced).filter(|(place, output)| {
+            self.current_winner(output.attempt).is_some_and(|it| it.announced_at == *place)
+        });
+        (current.map(|(_, output)| output.clone()).collect(), from + announced.len())
     }
 }

@@ -342,6 +342,20 @@ fn a_new_jobtracker_runs_no_task_again() {
 }
 
 #[test]
+fn a_node_that_registers_again_has_each_of_its_maps_offered_once() {
+    let mut simulation = Simulation::new(1, 1, false);
+    let job = simulation.submit(1, "ann", 9, 1, 500);
+    let offered = |simulation: &Simulation| simulation.scheduler.job(job).unwrap().map_outputs(0).0;
+    while offered(&simulation).len() < 3 {
+        simulation.step();
+    }
+    simulation.node(0).session = None;
+    simulation.step();
+    let maps: Vec<_> = offered(&simulation).iter().map(|it| it.attempt.task.index).collect();
+    assert_eq!(maps, [0, 1, 2]);
+}
+
+#[test]
 fn a_small_job_does_not_wait_for_a_large_one() {
     let mut simulation = Simulation::new(1, 3, false);
     let large = simulation.submit(1, "ann", 6, 3, 100_000);

@@ -28,8 +28,8 @@ pub fn all(client: &Client, node: &Name, gatherer: &Gatherer) -> Result<()> {
             runtime.block_on(namenodes.call(&AwaitMapOutputs { job: task.attempt.job, from }))?;
         let digests: HashMap<_, _> = outputs.iter().map(|it| (it.attempt, it.digest)).collect();
         let mut batches: HashMap<Peer, Vec<AttemptId>> = HashMap::new();
-        for output in
-            outputs.into_iter().filter(|output| needed.lock().contains(&output.attempt.task.index))
+        // A map is struck off as it is chosen, so none can be read twice.
+        for output in outputs.into_iter().filter(|it| needed.lock().remove(&it.attempt.task.index))
         {
             batches.entry(output.peer).or_default().push(output.attempt);
         }
@@ -48,11 +48,11 @@ pub fn all(client: &Client, node: &Name, gatherer: &Gatherer) -> Result<()> {
                     .iter()
                     .filter(|map| lost.as_ref().is_none_or(|(lost, _)| !lost.contains(map)));
                 for map in fetched {
-                    needed.lock().remove(&map.task.index);
                     let digest = digests[map].to_le_bytes();
                     task.product.lock().digest ^= xxh3_64_with_seed(&digest, map.task.index.into());
                 }
                 if let Some((maps, cause)) = lost {
+                    needed.lock().extend(maps.iter().map(|map| map.task.index));
                     let report = ReportLostOutputs {
                         reducer: task.attempt,
                         maps,
