@@ -68,6 +68,9 @@ def test_a_writer_that_has_lost_its_lease_or_its_room_is_told_so(start, java):
 
 
 def test_a_writer_survives_its_datanode_and_its_namenode(start, java, tmp_path):
+    # Another test's cluster would take the usual port from the dead NameNode, and refuse the token.
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home/config.toml").write_text('[gateway]\nhdfs = "127.0.0.1:0"\n')
     cluster = start("--datanodes", "5", "--namenodes", "3")
     env, data = cluster.hadoop_env(), random.Random(2).randbytes(20_000_005)
     (tmp_path / "f").write_bytes(data)
