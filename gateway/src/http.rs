@@ -85,7 +85,7 @@ fn tls(site: &Site, address: SocketAddr) -> Result<TlsAcceptor> {
     };
     let load = || {
         let chain = CertificateDer::pem_file_iter(&file)?.collect::<Result<_, _>>()?;
-        let config = rustls::ServerConfig::builder_with_provider(crypto_provider())
+        let config = rustls::ServerConfig::builder_with_provider(crypto_provider().into())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, PrivateKeyDer::from_pem_file(&file)?)?;

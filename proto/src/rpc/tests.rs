@@ -33,7 +33,7 @@ async fn connect(
 async fn a_caller_without_a_certificate_is_refused() {
     let ((peer, user), mut roots) = (serve(), rustls::RootCertStore::empty());
     roots.add(user.authority()).unwrap();
-    let mut tls = rustls::ClientConfig::builder_with_provider(super::transport::provider())
+    let mut tls = rustls::ClientConfig::builder_with_provider(super::transport::provider().into())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_root_certificates(roots)

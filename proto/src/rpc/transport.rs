@@ -31,7 +31,11 @@ pub(super) struct Transport {
 
 impl Transport {
     pub fn new(credentials: &Credentials) -> Result<Self> {
-        let provider = provider();
+        let mut provider = provider();
+        // A server asks for P-384 whenever it is on offer, in whatever order, which costs a round
+        // trip and milliseconds. X25519 is as strong as the certificates' Ed25519.
+        provider.kx_groups.retain(|group| group.name() == rustls::NamedGroup::X25519);
+        let provider = Arc::new(provider);
         let mut roots = rustls::RootCertStore::empty();
         roots.add(credentials.authority())?;
         let roots = Arc::new(roots);
@@ -54,8 +58,9 @@ impl Transport {
         Ok(Self {
             client: quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(client)?)),
             server: quinn::ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(server)?)),
-            loopback: tuning(LOOPBACK_PACKET_BYTES),
-            ethernet: tuning(ETHERNET_PACKET_BYTES),
+            // One probe. quinn reads padding byte by byte, so eight would cost more than the handshake.
+            loopback: tuning(LOOPBACK_PACKET_BYTES, LOOPBACK_PACKET_BYTES / 2),
+            ethernet: tuning(ETHERNET_PACKET_BYTES, 20),
         })
     }
 
@@ -84,16 +89,14 @@ pub(super) fn protocol_names() -> Vec<Vec<u8>> {
 }
 
 #[expect(deprecated, reason = "aws-lc-rs takes 76 ms over a process's first handshake")]
-pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    let mut provider = rustls::crypto::ring::default_provider();
-    // It would start with P-384, which costs each side of a handshake a millisecond more.
-    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
-    Arc::new(provider)
+pub fn provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }
 
-fn tuning(packet_bytes: u16) -> Arc<TransportConfig> {
+/// The search for the largest packet ends when it is within `precision`.
+fn tuning(packet_bytes: u16, precision: u16) -> Arc<TransportConfig> {
     let mut discovery = MtuDiscoveryConfig::default();
-    discovery.upper_bound(packet_bytes);
+    discovery.upper_bound(packet_bytes).minimum_change(precision);
     let mut config = TransportConfig::default();
     config
         .mtu_discovery_config(Some(discovery))
