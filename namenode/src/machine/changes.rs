@@ -87,26 +87,25 @@ impl NameNode {
         hints: &PlacementHints,
         holders: &[NodeId],
     ) -> Result<Vec<NodeId>> {
-        let needed = self.copies_needed(replication);
-        let room = block_size.min(DEFAULT_BLOCK_SIZE);
-        let usable = self.nodes.members().filter(|(_, node)| node.accepts(room));
-        let trusted = usable.clone().filter(|(_, node)| !hints.avoid.contains(&node.name));
-        let mut candidates: Vec<_> = trusted.map(|(id, _)| id).collect();
+        let (needed, count) = (self.copies_needed(replication), usize::from(replication));
+        let (nodes, room) = (&self.nodes, block_size.min(DEFAULT_BLOCK_SIZE));
+        let near = hints.near.as_ref().and_then(|name| nodes.named(name));
+        let preferred: Vec<_> = near.into_iter().chain(holders.iter().copied()).collect();
+        let suits = |id| nodes[id].accepts(room) && !hints.avoid.contains(&nodes[id].name);
+        if let Some(found) =
+            placement::quick_pipeline(nodes, suits, &preferred, count, &mut self.rng)
+        {
+            return Ok(found);
+        }
+        let members = nodes.members().map(|(id, _)| id);
+        let mut candidates: Vec<_> = members.clone().filter(|&id| suits(id)).collect();
         if candidates.len() < needed {
-            candidates = usable.map(|(id, _)| id).collect();
+            candidates = members.filter(|&id| nodes[id].accepts(room)).collect();
         }
         if candidates.len() < needed {
             return Err(self.too_few_nodes(needed, room));
         }
-        let near = hints.near.as_ref().and_then(|name| self.nodes.named(name));
-        let preferred: Vec<_> = near.into_iter().chain(holders.iter().copied()).collect();
-        Ok(placement::pipeline(
-            &self.nodes,
-            &candidates,
-            &preferred,
-            replication.into(),
-            &mut self.rng,
-        ))
+        Ok(placement::pipeline(nodes, &candidates, &preferred, count, &mut self.rng))
     }
 
     fn too_few_nodes(&self, needed: usize, room: u64) -> Error {

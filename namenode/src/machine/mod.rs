@@ -190,9 +190,14 @@ impl NameNode {
         self.state.image()
     }
 
-    /// How many entries have been applied, and how many inodes a checkpoint would hold.
-    pub(crate) fn size(&self) -> (u64, u64) {
-        (self.state.tables.position, self.state.tree.arena().slots() as u64)
+    /// How many entries have been applied.
+    pub(crate) fn position(&self) -> u64 {
+        self.state.tables.position
+    }
+
+    /// More than a checkpoint would have, unless names are very long.
+    pub(crate) fn checkpoint_bytes(&self) -> u64 {
+        (128 * self.state.tree.arena().slots() + 24 * self.blocks.len()) as u64
     }
 
     /// The names of the nodes that have been given orders since the last call.

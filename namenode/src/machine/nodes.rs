@@ -1,6 +1,6 @@
 //! What this NameNode has heard from each DataNode.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
@@ -15,6 +15,8 @@ use crate::state::NodeId;
 #[derive(Default)]
 pub struct Nodes {
     nodes: Vec<Node>,
+    /// A name that has been used again leads to its latest node.
+    by_name: BTreeMap<Name, NodeId>,
     /// The nodes that got orders since the server last looked.
     pub with_new_orders: BTreeSet<NodeId>,
 }
@@ -148,16 +150,23 @@ impl Node {
 impl Nodes {
     /// Follows the journaled list, which only grows.
     pub fn mirror(&mut self, journaled: &[(Name, Service)], now: Tick) {
-        let newcomers = journaled[self.nodes.len()..].iter().map(|(name, service)| Node {
-            name: name.clone(),
-            service: *service,
-            presence: Presence::Silent,
-            last_heard: now,
-            excused_until: Tick(0),
-            link: None,
-            overruled: None,
-        });
-        self.nodes.extend(newcomers);
+        for (name, service) in &journaled[self.nodes.len()..] {
+            self.by_name.insert(name.clone(), NodeId(self.nodes.len() as u16));
+            self.nodes.push(Node {
+                name: name.clone(),
+                service: *service,
+                presence: Presence::Silent,
+                last_heard: now,
+                excused_until: Tick(0),
+                link: None,
+                overruled: None,
+            });
+        }
+    }
+
+    /// Removed ones too.
+    pub fn count(&self) -> usize {
+        self.nodes.len()
     }
 
     /// The nodes that are part of the cluster, heard from or not.
@@ -174,7 +183,7 @@ impl Nodes {
     }
 
     pub fn named(&self, name: &str) -> Option<NodeId> {
-        self.members().find(|(_, node)| node.name == name).map(|(id, _)| id)
+        self.by_name.get(name).copied().filter(|&id| self[id].service != Service::Removed)
     }
 
     pub fn find(&mut self, name: &str, session: Session) -> Result<(NodeId, &mut Link)> {

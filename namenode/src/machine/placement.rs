@@ -1,11 +1,14 @@
 //! Choosing nodes for replicas: as far apart as the cluster allows, then by free space and load.
 
+use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 
 use super::block_map::BlockMap;
 use super::nodes::Nodes;
 use crate::state::NodeId;
+
+const SAMPLE: usize = 12;
 
 /// How many of `others` would be lost together with `node`: on its machine, then in its rack.
 pub fn crowding(nodes: &Nodes, node: NodeId, others: &[NodeId]) -> (usize, usize) {
@@ -45,6 +48,26 @@ pub fn pipeline(
         pipeline.push(next);
     }
     pipeline
+}
+
+/// Like [`pipeline`], among a few nodes that are drawn from a large cluster. It gives up unless
+/// each replica gets a rack of its own, which a search of all nodes could not better.
+pub fn quick_pipeline(
+    nodes: &Nodes,
+    suits: impl Fn(NodeId) -> bool,
+    preferred: &[NodeId],
+    count: usize,
+    rng: &mut StdRng,
+) -> Option<Vec<NodeId>> {
+    if nodes.count() <= 2 * SAMPLE {
+        return None;
+    }
+    let drawn = (0..SAMPLE).map(|_| NodeId(rng.random_range(0..nodes.count()) as u16));
+    let candidates: Vec<_> =
+        drawn.chain(preferred.iter().copied()).filter(|&it| suits(it)).collect();
+    let found = pipeline(nodes, &candidates, preferred, count, rng);
+    let is_apart = |&node: &NodeId| crowding(nodes, node, &found) == (0, 0);
+    (found.len() == count && found.iter().all(is_apart)).then_some(found)
 }
 
 /// The holder whose replica adds least to the block's safety; among equals, the fullest.

@@ -25,13 +25,12 @@ use crate::state::{Entry, Outcome};
 use crate::{NameNode, Settings};
 
 const TICK: Duration = Duration::from_millis(100);
-/// A checkpoint is also due when the log has this many entries, or a tenth as many as there are
-/// inodes if that is more. It bounds the replay at start, at a constant cost per entry.
+/// A checkpoint is also due when the log has this many entries, or one for each kilobyte of the
+/// checkpoint if that is more. It bounds the replay at start, at a constant cost per entry.
 const LONG_LOG: u64 = 50_000;
 /// Changes are refused while less than this is free, besides the room for a checkpoint. A journal
 /// that runs out of space in the middle of a commit cannot go on.
 const RESERVED_BYTES: u64 = 16 << 20;
-const CHECKPOINT_BYTES_PER_INODE: u64 = 128;
 
 /// Where a NameNode runs.
 pub struct Seat {
@@ -92,7 +91,7 @@ impl Server {
     }
 
     pub fn journal_position(&self) -> u64 {
-        self.namenode.lock().size().0
+        self.namenode.lock().position()
     }
 
     /// For a planned stop: if this NameNode leads, another takes over.
@@ -139,11 +138,11 @@ impl Server {
     async fn keep_checkpointing<T>(&self) -> T {
         let (mut written_at, mut written) = (Instant::now(), 0);
         loop {
-            let (position, inodes) = self.namenode.lock().size();
-            self.check_room(inodes);
+            self.check_room();
+            let (position, bytes) = self.with(|it| (it.position(), it.checkpoint_bytes()));
             // A large namespace is written less often, so that checkpoints stay a small load.
-            let interval = self.checkpoint_every * (1 + inodes / 500_000) as u32;
-            let is_due = position.saturating_sub(written) >= LONG_LOG.max(inodes / 10)
+            let interval = self.checkpoint_every * (1 + (bytes >> 26)) as u32;
+            let is_due = position.saturating_sub(written) >= LONG_LOG.max(bytes / 1000)
                 || written_at.elapsed() >= interval;
             if is_due
                 && position > written
@@ -157,10 +156,10 @@ impl Server {
         }
     }
 
-    fn check_room(&self, inodes: u64) {
+    fn check_room(&self) {
         let free = rustix::fs::statvfs(&self.folder)
             .map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
-        let has_room = free >= RESERVED_BYTES + inodes * CHECKPOINT_BYTES_PER_INODE;
+        let has_room = free >= RESERVED_BYTES + self.namenode.lock().checkpoint_bytes();
         if self.has_room.swap(has_room, Relaxed) && !has_room {
             tracing::error!("{}", self.out_of_room());
         }
@@ -187,8 +186,7 @@ impl Server {
     }
 
     async fn commit(&self, entry: Entry) -> Outcome {
-        let inodes = self.namenode.lock().size().1;
-        self.check_room(inodes);
+        self.check_room();
         if !self.has_room.load(Relaxed) {
             return Err(self.out_of_room());
         }
