@@ -97,7 +97,13 @@ impl FileWriter {
     /// Returns when every node of the pipeline has all that was written, and new readers see it.
     /// That survives the death of this process and of DataNodes' processes, but not a power cut.
     pub async fn hflush(&mut self) -> Result<()> {
-        self.reach(Goal::Flush).await
+        self.hflush_to(u64::MAX).await
+    }
+
+    /// Like [`hflush`](Self::hflush), but it waits only for the bytes before `position`. The later
+    /// ones stay on their way, which keeps the nodes busy.
+    pub async fn hflush_to(&mut self, position: u64) -> Result<()> {
+        self.reach(Goal::Flush(position)).await
     }
 
     /// Like [`hflush`](Self::hflush), and the bytes are on disk.
@@ -189,7 +195,7 @@ impl AsyncWrite for FileWriter {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.poll_goal(context, Goal::Flush).map_err(Into::into)
+        self.poll_goal(context, Goal::Flush(u64::MAX)).map_err(Into::into)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {

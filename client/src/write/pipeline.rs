@@ -59,17 +59,22 @@ impl Pipeline {
             self.drain().await?;
             return Err(error.blaming(&self.first_node));
         }
-        self.await_all_but(WINDOW).await
+        self.await_while(|pipeline| pipeline.unacknowledged.len() > WINDOW).await
     }
 
     /// Waits until every packet is acknowledged.
     pub async fn drain(&mut self) -> Result<()> {
-        self.await_all_but(0).await
+        self.await_position(u64::MAX).await
     }
 
-    async fn await_all_but(&mut self, packets: usize) -> Result<()> {
-        while self.unacknowledged.len() > packets {
-            let length = self.acknowledged + self.unacknowledged[0].len() as u64;
+    /// Likewise for the packets that start before `end`, which is a position in the file.
+    pub async fn await_position(&mut self, end: u64) -> Result<()> {
+        self.await_while(|pipeline| pipeline.block.offset + pipeline.acknowledged < end).await
+    }
+
+    async fn await_while(&mut self, is_due: impl Fn(&Self) -> bool) -> Result<()> {
+        while let Some(packet) = self.unacknowledged.front().filter(|_| is_due(self)) {
+            let length = self.acknowledged + packet.len() as u64;
             let acknowledged = await_acknowledgement(&mut self.stream.receiver, length).await;
             acknowledged.map_err(|error| error.blaming(&self.first_node))?;
             self.unacknowledged.pop_front();

@@ -37,7 +37,8 @@ pub struct Command {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Goal {
     Send,
-    Flush,
+    /// Up to this position in the file.
+    Flush(u64),
     Sync,
     /// Replace the file's tail with the part of it that is kept, though nothing new is written.
     Rewrite,
@@ -140,7 +141,7 @@ impl Streamer {
                         .await?
                 }
                 // A process that was paused must not call a flush done if its file has been taken over.
-                Goal::Flush if self.renewed.lock().elapsed() > 2 * RENEW_EVERY => {
+                Goal::Flush(_) if self.renewed.lock().elapsed() > 2 * RENEW_EVERY => {
                     self.client.namenodes().call(&RenewLease(self.lease)).await?;
                 }
                 _ => {}
@@ -200,7 +201,7 @@ impl Streamer {
         if wanted != AfterPacket::Nothing && ![wanted, AfterPacket::Seal].contains(&pipeline.last) {
             pipeline.send(Bytes::new(), wanted).await?;
         }
-        pipeline.drain().await
+        pipeline.await_position(if let Goal::Flush(end) = goal { end } else { u64::MAX }).await
     }
 
     /// Makes sure that there is a pipeline with room.

@@ -3,18 +3,18 @@
 use std::io;
 use std::ops::Range;
 
+use bytes::Bytes;
 use minihdfs_client::{Client, FileReader};
 use minihdfs_proto::security::Grant;
 use prost::Message;
-use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 
 use super::messages::*;
 use super::{Next, PATIENCE, Refusal, bearer, decode, send, wrong_token};
 use crate::hadoop::checksum::{self, CHUNK, CRC32C};
 
-/// It stays in the processor's cache from the CRCs to the socket.
-const PACKET_BYTES: u64 = 256 << 10;
+const COPIED_BYTES: u64 = 64 << 10;
 const COMPOSITE: i32 = 2;
 
 /// A reader at the start of the chunks that cover `wanted`, and where in the block those lie.
@@ -57,22 +57,34 @@ async fn send_packets(
     range: Range<u64>,
     out: &mut (impl AsyncWrite + Unpin),
 ) -> io::Result<()> {
-    let mut buffer = vec![0; PACKET_BYTES.min(range.end - range.start) as usize];
-    let starts = range.clone().step_by(PACKET_BYTES as usize).chain([range.end]);
-    for (number, offset) in (0..).zip(starts) {
-        let data = &mut buffer[..PACKET_BYTES.min(range.end - offset) as usize];
-        file.read_exact(data).await?;
+    let mut offset = range.start;
+    for number in 0.. {
+        let data = next_chunks(&mut file, range.end - offset).await?;
         let (length, is_last) = (data.len() as i32, data.is_empty());
         let header = PacketHeader { offset: offset as i64, number, is_last, length, sync: None };
         let payload = 4 + 4 * data.len().div_ceil(CHUNK) + data.len();
         let mut front = (payload as u32).to_be_bytes().to_vec();
         front.extend((header.encoded_len() as u16).to_be_bytes());
         front.extend(header.encode_to_vec());
-        checksum::put_crcs(&mut front, data, CRC32C, CHUNK);
-        timeout(PATIENCE, out.write_all_buf(&mut bytes::Buf::chain(&front[..], &data[..])))
-            .await??;
+        checksum::put_crcs(&mut front, &data, CRC32C, CHUNK);
+        offset += data.len() as u64;
+        timeout(PATIENCE, out.write_all_buf(&mut bytes::Buf::chain(&front[..], data))).await??;
+        if is_last {
+            break;
+        }
     }
     Ok(())
+}
+
+/// Whole chunks of Hadoop's, or else all `left` bytes. Mostly they need no copy.
+async fn next_chunks(file: &mut FileReader, left: u64) -> io::Result<Bytes> {
+    let ready = if left == 0 { 0 } else { file.fill_buf().await?.len() };
+    if ready > 0 && ready as u64 <= left && ready.is_multiple_of(CHUNK) {
+        return Ok(file.next_bytes().await?.unwrap_or_default());
+    }
+    let mut bytes = vec![0; left.min(COPIED_BYTES) as usize];
+    file.read_exact(&mut bytes).await?;
+    Ok(bytes.into())
 }
 
 pub async fn checksum(

@@ -3,6 +3,7 @@
 //! Invariant: a packet is acknowledged only when the file's own pipeline has it, so the client can go
 //! on at any other gateway. That one resumes the file, and drops what is sent again.
 
+use std::collections::VecDeque;
 use std::io;
 
 use bytes::{Buf, Bytes};
@@ -18,9 +19,10 @@ use super::{Next, PATIENCE, Refusal, bearer, decode, send, wrong_token};
 use crate::hadoop::checksum;
 
 const MAX_PACKET_BYTES: usize = 16 << 20;
-/// How much may be read ahead, and how much may be written before it is acknowledged. Java's client
-/// stops at 5 MB without an acknowledgement.
-const BATCH_BYTES: usize = 2 << 20;
+/// How much may be read ahead. Java's client stops at 5 MB without an acknowledgement.
+const BATCH_BYTES: usize = 1 << 20;
+/// So many may be on their way to the replicas while an earlier one is waited for.
+const BATCHES_AHEAD: usize = 2;
 const HEARTBEAT: i64 = -1;
 
 struct Packet {
@@ -47,13 +49,19 @@ pub async fn block(
     .await?;
 
     let (batches, mut queue) = mpsc::channel(1);
-    let mut sink = Sink { file, offset, nodes: further_nodes.len().min(32) + 1 };
+    let nodes = further_nodes.len().min(32) + 1;
+    let mut sink = Sink { file, offset, nodes, unacknowledged: VecDeque::new() };
     let write = async {
-        while let Some(batch) = queue.recv().await {
-            let (acknowledgements, has_ended) = sink.take(batch).await;
-            if !matches!(timeout(PATIENCE, out.write_all(&acknowledgements)).await, Ok(Ok(())))
-                || has_ended
-            {
+        loop {
+            let outcome = if queue.is_empty() && !sink.unacknowledged.is_empty() {
+                sink.flush_all_but(0).await
+            } else {
+                let Some(batch) = queue.recv().await else { break };
+                sink.take(batch).await
+            };
+            let (acknowledgements, has_ended) = sink.acknowledge(outcome);
+            let sent = timeout(PATIENCE, out.write_all(&acknowledgements)).await;
+            if has_ended || !matches!(sent, Ok(Ok(()))) {
                 break;
             }
         }
@@ -130,24 +138,29 @@ struct Sink {
     offset: u64,
     /// The client expects a status for each node that it believes to be writing to.
     nodes: usize,
+    /// The packets of each batch, with the file's position after it.
+    unacknowledged: VecDeque<(Vec<PacketHeader>, u64)>,
 }
 
+/// How many of the newest batches the file's pipeline may not have yet.
+type OnTheirWay = usize;
+
 impl Sink {
-    /// Returns the acknowledgements, and whether the block has ended or failed.
-    async fn take(&mut self, batch: Vec<Packet>) -> (Vec<u8>, bool) {
-        let outcome = self.write(&batch).await;
-        let mut statuses = vec![SUCCESS; self.nodes];
-        statuses[0] = outcome.as_ref().map_or_else(|Refusal(status, _)| *status, |()| SUCCESS);
-        let acknowledge = |packet: &Packet| {
-            let statuses = statuses.clone();
-            Acknowledgement { number: packet.header.number, statuses }
-                .encode_length_delimited_to_vec()
-        };
-        if let Err(Refusal(_, cause)) = &outcome {
-            tracing::warn!("a write over hdfs:// has failed: {cause}");
+    async fn take(&mut self, batch: Vec<Packet>) -> Result<OnTheirWay, Refusal> {
+        let written = self.write(&batch).await;
+        let headers: Vec<_> = batch.into_iter().map(|packet| packet.header).collect();
+        let is_last = headers.iter().any(|header| header.is_last);
+        let syncs = headers.iter().any(|header| header.sync == Some(true));
+        self.unacknowledged.push_back((headers, self.file.position()));
+        written?;
+        if is_last {
+            self.file.pause().await?;
+        } else if syncs {
+            self.file.hsync().await?;
+        } else {
+            return self.flush_all_but(BATCHES_AHEAD).await;
         }
-        let has_ended = outcome.is_err() || batch.iter().any(|packet| packet.header.is_last);
-        (batch.iter().flat_map(acknowledge).collect(), has_ended)
+        Ok(0)
     }
 
     async fn write(&mut self, batch: &[Packet]) -> Result<(), Refusal> {
@@ -160,13 +173,29 @@ impl Sink {
             data.advance(known.min(data.len() as u64) as usize);
             self.file.write_bytes(data).await?;
         }
-        let flushed = if batch.iter().any(|packet| packet.header.is_last) {
-            self.file.pause().await
-        } else if batch.iter().any(|packet| packet.header.sync == Some(true)) {
-            self.file.hsync().await
-        } else {
-            self.file.hflush().await
-        };
-        Ok(flushed?)
+        Ok(())
+    }
+
+    async fn flush_all_but(&mut self, newest: OnTheirWay) -> Result<OnTheirWay, Refusal> {
+        let due = self.unacknowledged.iter().nth_back(newest);
+        self.file.hflush_to(due.map_or(0, |&(_, position)| position)).await?;
+        Ok(newest)
+    }
+
+    /// Returns the acknowledgements that are due, and whether the block has ended or failed.
+    fn acknowledge(&mut self, outcome: Result<OnTheirWay, Refusal>) -> (Vec<u8>, bool) {
+        let mut statuses = vec![SUCCESS; self.nodes];
+        if let Err(Refusal(status, cause)) = &outcome {
+            tracing::warn!("a write over hdfs:// has failed: {cause}");
+            statuses[0] = *status;
+        }
+        let (mut bytes, mut has_ended) = (Vec::new(), outcome.is_err());
+        let due = self.unacknowledged.len().saturating_sub(outcome.unwrap_or(0));
+        for header in self.unacknowledged.drain(..due).flat_map(|(headers, _)| headers) {
+            let answer = Acknowledgement { number: header.number, statuses: statuses.clone() };
+            bytes.extend(answer.encode_length_delimited_to_vec());
+            has_ended |= header.is_last;
+        }
+        (bytes, has_ended)
     }
 }

@@ -10,7 +10,7 @@ pub const CRC32C: i32 = 2;
 
 /// Appends a big-endian CRC for each chunk of `data`.
 pub fn put_crcs(out: &mut Vec<u8>, data: &[u8], kind: i32, chunk: usize) {
-    let crc = if kind == CRC32 { crc32fast::hash } else { crc32c::crc32c };
+    let crc = if kind == CRC32 { crc_fast::crc32_iso_hdlc } else { crc_fast::crc32_iscsi };
     out.extend(data.chunks(chunk).flat_map(|chunk| crc(chunk).to_be_bytes()));
 }
 
@@ -22,7 +22,8 @@ pub struct BlockChecksum {
 
 /// Reads the next `length` bytes.
 pub async fn of_block(file: &mut FileReader, mut length: u64) -> std::io::Result<BlockChecksum> {
-    let (mut md5, mut crc, mut crcs) = (Md5::new(), 0, Vec::new());
+    let (mut md5, mut crcs) = (Md5::new(), Vec::new());
+    let mut crc = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32Iscsi);
     let mut buffer = vec![0; length.min(256 << 10) as usize];
     while length > 0 {
         let step = length.min(buffer.len() as u64);
@@ -31,9 +32,13 @@ pub async fn of_block(file: &mut FileReader, mut length: u64) -> std::io::Result
         crcs.clear();
         put_crcs(&mut crcs, data, CRC32C, CHUNK);
         md5.update(&crcs);
-        (crc, length) = (crc32c::crc32c_append(crc, data), length - step);
+        crc_fast::Digest::update(&mut crc, data);
+        length -= step;
     }
-    Ok(BlockChecksum { md5_of_crcs: md5.finalize().into(), crc })
+    Ok(BlockChecksum {
+        md5_of_crcs: md5.finalize().into(),
+        crc: crc_fast::Digest::finalize(&crc) as u32,
+    })
 }
 
 /// The algorithm's name, and the checksum's bytes.

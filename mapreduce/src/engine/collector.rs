@@ -76,10 +76,9 @@ impl<J: Job> Collector<J> {
         if Self::HASHES
             && let Some(table) = &mut self.table
         {
-            let encoded = data::encode::<J::Key>(&key, &mut self.key_buffer)?;
-            if encoded.len() <= MAX_KEY_BYTES {
-                let is_batch_full =
-                    table.add(KeyBytes::within(encoded, input), J::Value::own(value));
+            let encoded = KeyBytes::encode::<J::Key>(&key, input, &mut self.key_buffer)?;
+            if encoded.length <= MAX_KEY_BYTES {
+                let is_batch_full = table.add(encoded, J::Value::own(value));
                 return if is_batch_full { self.absorb(task) } else { Ok(()) };
             }
         }
@@ -144,13 +143,13 @@ impl<J: Job> Collector<J> {
         task: &Task,
     ) -> Result<()> {
         let partition = partition(&self.job, &key, self.reducers)?;
-        let key = data::encode::<J::Key>(&key, &mut self.key_buffer)?;
+        let key = KeyBytes::encode::<J::Key>(&key, input, &mut self.key_buffer)?;
         let value = data::encode::<J::Value>(&value, &mut self.value_buffer)?;
         ensure!(
-            key.len() + value.len() <= MAX_RECORD_BYTES,
+            key.length + value.len() <= MAX_RECORD_BYTES,
             "a key and its value can have 1 GiB together"
         );
-        self.buffer.push(partition, KeyBytes::within(key, input), value);
+        self.buffer.push(partition, key, value);
         self.emitted += 1;
         if self.buffer.size() >= self.limit { self.make_room(task) } else { Ok(()) }
     }

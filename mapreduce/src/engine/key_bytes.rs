@@ -1,5 +1,7 @@
 //! Turning the start of a key into one integer, which is what makes hashing and sorting fast.
 
+use crate::{Datum, Result};
+
 /// A key, with whatever follows it in memory. If 16 bytes are there, they are read in one load.
 #[derive(Clone, Copy)]
 pub struct KeyBytes<'a> {
@@ -22,6 +24,23 @@ static LOW_BYTES: [u128; 16] = {
 };
 
 impl<'a> KeyBytes<'a> {
+    /// A key where it lies in `input`, if it is its own encoding. Otherwise it is put in `buffer`.
+    #[inline(always)]
+    pub fn encode<K: Datum>(
+        key: &'a K::View<'_>,
+        input: &'a [u8],
+        buffer: &'a mut Vec<u8>,
+    ) -> Result<Self> {
+        if let Some(bytes) = K::as_encoded(key) {
+            return Ok(Self::within(bytes, input));
+        }
+        buffer.clear();
+        K::encode(key, true, buffer)?;
+        let length = buffer.len();
+        buffer.extend_from_slice(&[0; 16]);
+        Ok(Self { from_start: buffer, length })
+    }
+
     /// If `key` is a slice of `memory`, the bytes after it can be read too.
     #[inline(always)]
     pub fn within(key: &'a [u8], memory: &'a [u8]) -> Self {

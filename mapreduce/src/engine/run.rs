@@ -39,6 +39,7 @@ pub fn put_record(out: &mut Vec<u8>, key: KeyBytes, value: &[u8]) {
         _ => out.extend_from_slice(key.bytes()),
     }
     match value {
+        [] => {}
         &[byte] => out.push(byte),
         _ => out.extend_from_slice(value),
     }

@@ -97,19 +97,44 @@ fn settle_ties<'a>(
         let (tied, rest) =
             entries.split_at_mut(entries.iter().take_while(|entry| entry.rank() == rank).count());
         let is_cold = tied.len() > BLOCK;
+        let next = depth + shared_bytes(tied, depth, key_at, warm);
         for part in tied.chunks_mut(BLOCK) {
             if is_cold {
                 warm(part);
             }
             for entry in part {
                 *entry =
-                    Entry(key_at(entry.place()).rank(depth, LATER_WIDTH) | entry.place() as u128);
+                    Entry(key_at(entry.place()).rank(next, LATER_WIDTH) | entry.place() as u128);
             }
         }
         tied.sort_unstable();
         unsettled.extend(Some((rest, depth, width)).filter(|(rest, ..)| rest.len() > 1));
-        unsettled.push((tied, depth + LATER_WIDTH, LATER_WIDTH));
+        unsettled.push((tied, next + LATER_WIDTH, LATER_WIDTH));
     }
+}
+
+/// How many bytes from `depth` on all the keys have in common, or 0 if they are too few to matter.
+/// URLs and paths share many, and would otherwise be visited once for every few.
+fn shared_bytes<'a>(
+    entries: &[Entry],
+    depth: usize,
+    key_at: &impl Fn(usize) -> KeyBytes<'a>,
+    warm: &impl Fn(&[Entry]),
+) -> usize {
+    let rest_of = |entry: &Entry| &key_at(entry.place()).bytes()[depth..];
+    let mut shared = rest_of(&entries[0]);
+    for (number, entry) in entries.iter().enumerate().skip(1) {
+        if shared.len() < LATER_WIDTH {
+            return 0;
+        } else if number.is_multiple_of(BLOCK) {
+            warm(&entries[number..entries.len().min(number + BLOCK)]);
+        }
+        let rest = rest_of(entry);
+        if !rest.starts_with(shared) {
+            shared = &shared[..shared.iter().zip(rest).take_while(|(a, b)| a == b).count()];
+        }
+    }
+    shared.len()
 }
 
 #[cfg(test)]
@@ -123,7 +148,7 @@ mod tests {
 
         #[test]
         fn it_sorts_as_comparing_keys_would(
-            records in prop::collection::vec((0..3u32, 0..30usize, prop::collection::vec(prop::sample::select(vec![0u8, 1, 255]), 0..6)), 0..1500)
+            records in prop::collection::vec((0..3u32, 0..60usize, prop::collection::vec(prop::sample::select(vec![0u8, 1, 255]), 0..6)), 0..1500)
         ) {
             // Long common prefixes, and keys that differ only in trailing zeros.
             let keys: Vec<_> = records.iter().map(|(_, shared, tail)| [vec![0; *shared], tail.clone()].concat()).collect();

@@ -47,12 +47,29 @@ impl<'a> Lines<'a> {
         Self { text, offset: 0, is_single: false }
     }
 
+    /// Each line, in order.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Line<'a>> + use<'a> {
-        let (mut rest, mut offset) = (Some(self.text), self.offset);
-        let is_single = self.is_single;
+        self.around(|_| Some(0))
+    }
+
+    /// The lines that hold the places that `find` gives, each time in the text that is left.
+    #[inline]
+    pub(super) fn around(
+        self,
+        find: impl Fn(&[u8]) -> Option<usize>,
+    ) -> impl Iterator<Item = Line<'a>> {
+        let Self { text, mut offset, is_single } = self;
+        let mut rest = Some(text);
         std::iter::from_fn(move || {
-            let text = rest.take()?;
+            let mut text = rest.take()?;
+            let before = &text[..find(text)?];
+            if !is_single
+                && !before.is_empty()
+                && let Some(last) = memchr::memrchr2(b'\n', b'\r', before)
+            {
+                (text, offset) = (&text[last + 1..], offset + last as u64 + 1);
+            }
             let ending = if is_single { None } else { standard_ending(text) }
                 .unwrap_or(text.len()..text.len());
             let line = Line { offset, bytes: &text[..ending.start] };

@@ -5,6 +5,7 @@ mod decode;
 mod files;
 mod formats;
 mod lines;
+mod sieve;
 mod splits;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -16,6 +17,7 @@ pub use decode::{Codec, read_head};
 pub(crate) use files::list_files;
 pub use formats::{FixedLengthInput, KeyValueInput, NLineInput, Pairs, Rows, SequenceInput};
 pub use lines::{Line, Lines};
+pub use sieve::Sieve;
 pub(crate) use splits::pack;
 pub use splits::{Split, SplitPlanner};
 pub use text::TextInput;

@@ -3,7 +3,7 @@ use std::cmp::Reverse;
 use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::input::SequenceInput;
+use crate::input::{SequenceInput, Sieve};
 use crate::output::SequenceOutput;
 use crate::prelude::*;
 use crate::properties::COMPRESS_OUTPUT;
@@ -35,7 +35,7 @@ pub fn run(
         launcher.check_output(&output, std::slice::from_ref(&input))?,
         rand::random::<u32>()
     );
-    let search = Search { pattern: regex.to_string(), group, regex: None };
+    let search = Search { pattern: regex.to_string(), group, compiled: None };
     launcher
         .run_first(Plan::new(search, [input], &counts).property(COMPRESS_OUTPUT.0[0], false))?;
     let ranked =
@@ -49,7 +49,7 @@ pub struct Search {
     pattern: String,
     group: usize,
     #[serde(skip)]
-    regex: Option<Regex>,
+    compiled: Option<(Regex, Sieve)>,
 }
 
 impl Job for Search {
@@ -60,11 +60,11 @@ impl Job for Search {
     const COMBINE: Combine<u64> = Some(|sum, count| *sum += count);
 
     fn map(&mut self, lines: Lines, out: &mut Emitter<Self>) -> Result<()> {
-        let regex = match &mut self.regex {
-            Some(regex) => regex,
-            none => none.insert(Regex::new(&self.pattern)?),
+        let (regex, sieve) = match &mut self.compiled {
+            Some(compiled) => compiled,
+            none => none.insert((Regex::new(&self.pattern)?, Sieve::for_regex(&self.pattern)?)),
         };
-        for line in lines.iter() {
+        for line in sieve.sift(lines) {
             if self.group == 0 {
                 regex.find_iter(line.bytes).try_for_each(|found| out.emit(found.as_bytes(), 1))?;
             } else {

@@ -13,7 +13,7 @@ impl Job for SecondarySort {
 
     fn map(&mut self, lines: Lines, out: &mut Emitter<Self>) -> Result<()> {
         for line in lines.iter() {
-            let mut numbers = line.text()?.split_whitespace().map(|word| {
+            let mut numbers = line.text()?.split_ascii_whitespace().map(|word| {
                 word.parse()
                     .with_context(|| format!("{word:.40?} at byte {} is no integer", line.offset))
             });

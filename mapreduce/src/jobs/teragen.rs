@@ -47,7 +47,7 @@ impl Job for TeraGen {
         for number in first..end {
             random = random.wrapping_mul(MULTIPLIER).wrapping_add(INCREMENT);
             let row = row(number, random);
-            checksum += i64::from(crc32fast::hash(&row));
+            checksum += i64::from(crc_fast::crc32_iso_hdlc(&row));
             out.emit(&row, ())?;
         }
         out.task().count("teragen.CHECKSUM", checksum)

@@ -50,7 +50,7 @@ impl Job for TeraValidate {
 
     fn map(&mut self, rows: Rows, _: &mut Emitter<Self>) -> Result<()> {
         rows.iter().try_for_each(|row| {
-            self.follow(&row[..KEY_BYTES], &row[..KEY_BYTES], crc32fast::hash(row).into())
+            self.follow(&row[..KEY_BYTES], &row[..KEY_BYTES], crc_fast::crc32_iso_hdlc(row).into())
         })
     }
 
