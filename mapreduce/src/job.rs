@@ -23,6 +23,7 @@ pub trait Job: Serialize + DeserializeOwned + 'static {
     /// How records are written to files.
     type Output: OutputFormat;
 
+    /// See [`Combine`].
     const COMBINE: Combine<Self::Value> = None;
 
     /// Runs before the first record of a split or a reducer.

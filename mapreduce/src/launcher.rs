@@ -53,6 +53,7 @@ pub struct Paths {
 }
 
 impl Paths {
+    /// A plan to run `job` on these paths.
     pub fn plan<J: Job>(self, job: J) -> Plan<J> {
         Plan::new(job, self.inputs, self.output)
     }
@@ -62,8 +63,10 @@ impl Paths {
 #[derive(Args)]
 #[command(about = None, long_about = None)]
 pub struct With<J: Args> {
+    /// With the options that the job defines.
     #[command(flatten)]
     pub job: J,
+    /// Its inputs and its output.
     #[command(flatten)]
     pub paths: Paths,
 }
@@ -162,6 +165,7 @@ impl Launcher {
         Ok(Self { runner: runner.with_properties(&properties), common })
     }
 
+    /// The cluster, or local files, as the command line has chosen.
     pub fn runner(&self) -> &Runner {
         &self.runner
     }

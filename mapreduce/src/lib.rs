@@ -31,6 +31,8 @@
 //! }
 //! ```
 
+#![warn(missing_docs)]
+
 mod commit;
 mod configuration;
 mod data;
@@ -40,18 +42,21 @@ mod hadoop_log;
 pub mod input;
 mod job;
 pub mod jobs;
+#[doc(hidden)]
 pub mod jobtracker;
 mod launcher;
 mod local;
 pub mod output;
 mod progress;
 pub mod properties;
+#[doc(hidden)]
 pub mod protocol;
 mod resources;
 mod runner;
 pub mod sequence;
 pub mod storage;
 mod task;
+#[doc(hidden)]
 pub mod tasktracker;
 mod worker;
 

@@ -56,6 +56,7 @@ impl<J: Job> Plan<J> {
         self.property(REDUCERS.0[0], count)
     }
 
+    /// Sets one of Hadoop's properties, or one of the job's own.
     pub fn property(mut self, name: &str, value: impl ToString) -> Self {
         self.properties.set(name, value);
         self
@@ -124,10 +125,12 @@ impl Runner {
         self
     }
 
+    /// The defaults for every job that is submitted from here.
     pub fn properties(&self) -> &Properties {
         &self.properties
     }
 
+    /// The files that its jobs read and write.
     pub fn storage(&self) -> &dyn Storage {
         &*self.storage
     }
@@ -267,6 +270,7 @@ enum Handle {
 }
 
 impl JobHandle {
+    /// What `hdfs job` calls it.
     pub fn id(&self) -> JobId {
         match &self.0 {
             Handle::Cluster(_, id) => *id,

@@ -36,6 +36,7 @@ impl Counters {
         self.0.get(name).copied().unwrap_or(0)
     }
 
+    /// Each name with its count, in the order of the names.
     pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
         self.0.iter().map(|(name, &count)| (name.as_str(), count))
     }
@@ -74,6 +75,7 @@ pub struct Task {
 }
 
 impl Task {
+    /// Which try of which task of which job this is.
     pub fn attempt(&self) -> AttemptId {
         self.attempt
     }
@@ -83,6 +85,7 @@ impl Task {
         &self.spec.properties
     }
 
+    /// How many the job has.
     pub fn reducers(&self) -> u32 {
         self.spec.reducers
     }

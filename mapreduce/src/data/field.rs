@@ -7,6 +7,7 @@ pub trait Field {
     /// True for `()`, which takes no place in a line: not even a separator.
     const IS_NOTHING: bool = false;
 
+    /// Appends its form in a text file.
     fn write_text(&self, out: &mut Vec<u8>);
 
     /// Its form in a SequenceFile. With `None`, it is stored as its text.

@@ -22,6 +22,7 @@ pub type Scratch = bumpalo::Bump;
 
 /// A type that can be a value.
 pub trait Datum: Default + Send + Sized + 'static {
+    /// What a job emits and receives: see [`View`].
     type View<'a>: Field;
 
     /// Appends the encoding. Unless it `is_last`, it must show where it ends.
@@ -40,8 +41,10 @@ pub trait Datum: Default + Send + Sized + 'static {
         None
     }
 
+    /// A copy that borrows nothing.
     fn own(view: Self::View<'_>) -> Self;
 
+    /// The reverse of [`own`](Self::own).
     fn view(&self) -> Self::View<'_>;
 }
 

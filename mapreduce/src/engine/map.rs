@@ -35,6 +35,7 @@ impl<'t, J: Job> Emitter<'_, 't, J> {
         }
     }
 
+    /// The attempt that is running: its counters, properties and files.
     pub fn task(&self) -> &'t Task {
         self.output.task()
     }

@@ -11,12 +11,18 @@ use crate::Result;
 /// Enough for every signature below.
 const HEAD_BYTES: u64 = 263;
 
+/// A kind of compression.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
+    /// `.gz`
     Gzip,
+    /// `.deflate`, in zlib's frame
     Deflate,
+    /// `.bz2`, the only one that can be split
     Bzip2,
+    /// `.zst`
     Zstd,
+    /// `.xz`
     Xz,
     /// A container or codec that is known, but not read.
     Unsupported(&'static str),
@@ -73,6 +79,7 @@ impl Codec {
         })
     }
 
+    /// All of `bytes` as one stream.
     pub fn compress(self, bytes: &[u8]) -> Result<Vec<u8>> {
         let mut encoder = self.encoder(Vec::new())?;
         encoder.write_all(bytes)?;
@@ -108,6 +115,7 @@ impl Codec {
         })
     }
 
+    /// What its files' names end with, the dot included.
     pub fn suffix(self) -> &'static str {
         match self {
             Self::Gzip => ".gz",

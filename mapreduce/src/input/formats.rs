@@ -20,6 +20,7 @@ pub struct KeyValueInput {
     separator: u8,
 }
 
+/// Consecutive lines of a [`KeyValueInput`].
 #[derive(Clone, Copy)]
 pub struct Pairs<'a> {
     lines: Lines<'a>,
@@ -132,6 +133,7 @@ pub struct FixedLengthInput {
     position: u64,
 }
 
+/// Consecutive records of a [`FixedLengthInput`].
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
     bytes: &'a [u8],
@@ -139,6 +141,7 @@ pub struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
+    /// Each record, in order.
     pub fn iter(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         self.bytes.chunks_exact(self.record_length)
     }

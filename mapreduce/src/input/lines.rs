@@ -30,6 +30,7 @@ pub struct Lines<'a> {
 pub struct Line<'a> {
     /// Where it starts in its file.
     pub offset: u64,
+    /// As they are in the file, which need not be UTF-8.
     pub bytes: &'a [u8],
 }
 

@@ -37,6 +37,7 @@ pub trait InputFormat: Sized {
         planner.by_size(|_| true)
     }
 
+    /// Gets ready to read the records that start in `split`.
     fn open(split: &Split, task: &Task) -> Result<Self>;
 
     /// The offset in the file that reading has come to.
@@ -46,6 +47,7 @@ pub trait InputFormat: Sized {
     fn next_batch(&mut self) -> Result<Option<Self::Batch<'_>>>;
 }
 
+/// What one call of [`Job::map`](crate::Job::map) gets.
 pub trait Batch: Copy {
     /// How many records it has.
     fn count(&self) -> u64;

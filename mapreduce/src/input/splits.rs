@@ -22,8 +22,11 @@ const COST_OF_A_FILE: u64 = 16 << 10;
 /// A range of a file for one map.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Split {
+    /// The file's absolute path.
     pub path: String,
+    /// The offset of its first byte.
     pub start: u64,
+    /// In bytes.
     pub length: u64,
     /// The file's length at submission. What is appended later is not read.
     pub file_length: u64,
@@ -43,6 +46,7 @@ impl Split {
         }
     }
 
+    /// The offset after its last byte.
     pub fn end(&self) -> u64 {
         self.start + self.length
     }
@@ -59,8 +63,11 @@ impl Split {
 
 /// What an input format has to make splits from.
 pub struct SplitPlanner<'a> {
+    /// Where the files are.
     pub storage: &'a dyn Storage,
+    /// The job's.
     pub properties: &'a Properties,
+    /// All that the job's inputs stand for.
     pub files: &'a [FileInfo],
 }
 

@@ -32,10 +32,13 @@ pub trait OutputFormat: Sized {
         Ok(())
     }
 
+    /// Starts one file of one task.
     fn create(part: Part) -> Result<Self>;
 
+    /// Adds a record.
     fn write<K: Field, V: Field>(&mut self, key: K, value: V) -> Result<()>;
 
+    /// Ends the file. It is not called after an error.
     fn close(self, task: &Task) -> Result<()>;
 
     /// Runs before any map.
@@ -96,6 +99,7 @@ impl<'t, J: Job> Output<'t, J> {
         Ok(self.main.insert(J::Output::create(Part::new(self.task, MAIN))?))
     }
 
+    /// The attempt that is running: its counters, properties and files.
     pub fn task(&self) -> &'t Task {
         self.task
     }

@@ -16,6 +16,7 @@ const BUFFER_BYTES: usize = 1 << 20;
 
 /// A file that an output format is to make.
 pub struct Part<'t> {
+    /// The attempt that makes it.
     pub task: &'t Task,
     /// Such as `part-r-00000`. A format may change it, and put it in a folder: `day=1/part-r-00000`.
     pub name: String,
@@ -57,6 +58,7 @@ impl<'t> Part<'t> {
     }
 }
 
+/// An open file of the output.
 pub struct PartFile {
     /// Add a record here, then call [`pass_on`](Self::pass_on).
     pub buffer: Vec<u8>,
@@ -84,6 +86,7 @@ impl PartFile {
         self.written + self.buffer.len() as u64
     }
 
+    /// Writes the rest of the buffer, and returns when the file is stored.
     pub fn close(mut self, task: &Task) -> Result<()> {
         task.tally("BYTES_WRITTEN", self.position());
         self.file.write_vec(self.buffer)?;

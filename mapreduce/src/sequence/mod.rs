@@ -14,6 +14,7 @@ pub use reader::{Record, SequenceReader};
 pub use writable::{Class, Writable};
 pub use writer::{Layout, SequenceWriter};
 
+/// What every SequenceFile starts with.
 pub const MAGIC: &[u8] = b"SEQ\x06";
 /// In the place of a record's length, it announces a sync mark.
 const SYNC_ESCAPE: [u8; 4] = [0xff; 4];

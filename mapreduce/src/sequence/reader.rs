@@ -11,12 +11,16 @@ use crate::input::Codec;
 const MAX_BUFFER_BYTES: usize = 1 << 30;
 const DAMAGED: &str = "the SequenceFile is damaged or cut short";
 
+/// One record of a SequenceFile.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Record<'a> {
+    /// Of the file's key class.
     pub key: Writable<'a>,
+    /// Of its value class.
     pub value: Writable<'a>,
 }
 
+/// Reads a SequenceFile of any layout.
 pub struct SequenceReader<R> {
     input: R,
     position: u64,
@@ -71,6 +75,7 @@ impl<R: BufRead> SequenceReader<R> {
         Ok(reader)
     }
 
+    /// The offset in the file that reading has come to.
     pub fn position(&self) -> u64 {
         self.position
     }
@@ -98,6 +103,7 @@ impl<R: BufRead> SequenceReader<R> {
         Ok(())
     }
 
+    /// `None` at the end.
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>> {
         while self.pending.len() == 0 {
             if !self.read_on()? {

@@ -11,13 +11,21 @@ const PACKAGE: &str = "org.apache.hadoop.io.";
 /// The Java class of a file's keys or values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
+    /// `NullWritable`
     Null,
+    /// `Text`
     Text,
+    /// `BytesWritable`
     Bytes,
+    /// `BooleanWritable`
     Boolean,
+    /// `IntWritable`
     Int,
+    /// `LongWritable`
     Long,
+    /// `FloatWritable`
     Float,
+    /// `DoubleWritable`
     Double,
 }
 
@@ -40,6 +48,7 @@ impl Class {
             .with_context(|| format!("it holds {name:?}, which only Java can read"))
     }
 
+    /// With its package.
     pub fn java_name(self) -> String {
         format!("{PACKAGE}{}", NAMES[self as usize].1)
     }
@@ -61,17 +70,26 @@ impl Class {
 /// A key or value of a SequenceFile.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Writable<'a> {
+    /// `NullWritable`
     Null,
+    /// `Text`
     Text(&'a [u8]),
+    /// `BytesWritable`
     Bytes(&'a [u8]),
+    /// `BooleanWritable`
     Boolean(bool),
+    /// `IntWritable`
     Int(i32),
+    /// `LongWritable`
     Long(i64),
+    /// `FloatWritable`
     Float(f32),
+    /// `DoubleWritable`
     Double(f64),
 }
 
 impl Writable<'_> {
+    /// The class that stores it.
     pub fn class(&self) -> Class {
         match self {
             Self::Null => Class::Null,

@@ -11,6 +11,7 @@ const BLOCK_BYTES: usize = 1_000_000;
 /// What is compressed.
 #[derive(Clone, Copy)]
 pub enum Layout {
+    /// Nothing is compressed.
     Plain,
     /// Each value.
     Records(Codec),
@@ -30,6 +31,7 @@ pub struct SequenceWriter {
 }
 
 impl SequenceWriter {
+    /// Appends the header, for the `classes` of the keys and of the values.
     pub fn start(classes: [Class; 2], layout: Layout, out: &mut Vec<u8>) -> Self {
         let writer = Self {
             classes,
@@ -53,6 +55,7 @@ impl SequenceWriter {
         writer
     }
 
+    /// Adds a record, which may reach `out` only later.
     pub fn append(&mut self, key: Writable, value: Writable, out: &mut Vec<u8>) -> Result<()> {
         ensure!(
             [key.class(), value.class()] == self.classes,
@@ -69,6 +72,7 @@ impl SequenceWriter {
         if is_gathering { Ok(()) } else { self.write_gathered(out) }
     }
 
+    /// Appends the records that are still held.
     pub fn finish(mut self, out: &mut Vec<u8>) -> Result<()> {
         if self.records > 0 { self.write_gathered(out) } else { Ok(()) }
     }

@@ -74,6 +74,7 @@ mod imp {
     ];
     const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"];
 
+    /// Whether this kernel can confine tasks.
     pub fn is_available() -> bool {
         let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
         strict

@@ -166,6 +166,7 @@ impl Workplace {
 pub struct Jobs(Vec<Engine>);
 
 impl Jobs {
+    /// Adds a type of job that this executable can run.
     pub fn with<J: Job>(mut self) -> Self {
         self.0.push(Engine::of::<J>());
         self
