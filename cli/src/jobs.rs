@@ -66,7 +66,7 @@ pub fn run(mut arguments: Vec<OsString>) -> Result<ExitCode> {
 pub fn help() -> String {
     let rows: Vec<_> = jobs::LIST
         .iter()
-        .map(|(name, about)| vec![format!("  {name}"), about.to_string()])
+        .map(|job| vec![format!("  {}", job.name), job.about.to_owned()])
         .collect();
     format!(
         "Usage: hdfs run JOB [OPTIONS] ARGUMENTS...\n\nJOB is the path of your own job's executable, or one of:\n{}\n\

@@ -22,8 +22,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use minihdfs_client::Home;
-
-const USAGE_ERROR: u8 = 255;
+use minihdfs_mapreduce::{USAGE_ERROR, explain_usage};
 
 /// A distributed file system and MapReduce.
 #[derive(Parser)]
@@ -94,8 +93,10 @@ HDFS_HOME names the folder with the configuration, your credentials and a local 
 `hdfs COMMAND --help` says more.";
 
 pub fn main() -> ExitCode {
+    // In a process that a TaskTracker has started, this runs tasks and never returns.
     minihdfs_mapreduce::jobs::all().serve();
     let arguments: Vec<OsString> = std::env::args_os().collect();
+    // `put` and the other file commands have Hadoop's syntax, and a parser of their own.
     if let Some(code) = hadoop::main(&arguments).or_else(|| shell::main(arguments.get(1..)?)) {
         return code;
     }
@@ -111,10 +112,7 @@ pub fn main() -> ExitCode {
         ))
     }) {
         Ok((name, cli)) => (name, cli.command),
-        Err(error) => {
-            let _ = error.print();
-            return if error.use_stderr() { USAGE_ERROR.into() } else { ExitCode::SUCCESS };
-        }
+        Err(error) => return explain_usage(&error),
     };
     run(command).unwrap_or_else(|error| terminal::report(&name, &error))
 }

@@ -14,7 +14,7 @@ pub fn completions(shell: clap_complete::Shell) -> io::Result<()> {
     let paths = || Arg::new("paths").num_args(0..).value_hint(ValueHint::AnyPath);
     let files =
         shell::COMMANDS.iter().map(|it| Command::new(it.name).about(it.summary()).arg(paths()));
-    let bundled = PossibleValuesParser::new(jobs::LIST.iter().map(|(name, _)| *name));
+    let bundled = PossibleValuesParser::new(jobs::LIST.iter().map(|job| job.name));
     let mut all = Cli::command()
         .subcommands(files)
         .mut_subcommand("run", |run| run.mut_arg("arguments", |it| it.value_parser(bundled)));

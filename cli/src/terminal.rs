@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
-pub use minihdfs_mapreduce::printable as printable_lines;
+pub use minihdfs_mapreduce::printable_lines;
 
 /// Like `println!`, but a closed pipe is an error to return rather than a panic.
 macro_rules! say {

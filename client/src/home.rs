@@ -68,7 +68,7 @@ impl Home {
     }
 
     /// Where the NameNodes are noted, if they turn out not to be the configured ones.
-    pub fn remembered_file(&self) -> PathBuf {
+    fn remembered_file(&self) -> PathBuf {
         self.0.join("namenodes")
     }
 

@@ -1,24 +1,8 @@
 //! The file system API of minihdfs.
 //!
-//! ```no_run
-//! use minihdfs_client::{Client, Home};
-//! use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
+//! With a cluster up, `cargo run -p minihdfs-client --example greeting` runs this:
 //!
-//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-//! let client = Client::connect(&Home::from_env()?).await?;
-//!
-//! let mut file = client.create("/tmp/greeting").await?;
-//! file.write_all(b"hello, world").await?;
-//! file.close().await?; // On disk, and visible, from here on.
-//!
-//! let mut file = client.open("/tmp/greeting").await?;
-//! file.seek(std::io::SeekFrom::Start(7)).await?;
-//! let mut word = String::new();
-//! file.read_to_string(&mut word).await?;
-//! assert_eq!(word, "world");
-//! # Ok(())
-//! # }
-//! ```
+#![doc = concat!("```no_run\n", include_str!("../examples/greeting.rs"), "```")]
 //!
 //! A relative path starts at the user's home folder, `/user/NAME`. Calls are retried for up to 30
 //! seconds while a NameNode restarts or another takes over, and a change is applied once however often it is sent.

@@ -14,11 +14,11 @@ pub const BLOCK_SIZE: Property = Property(&["dfs.blocksize", "dfs.block.size"]);
 /// How many replicas a new file has.
 pub const REPLICATION: Property = Property(&["dfs.replication"]);
 /// Whether a reader on a DataNode's machine reads replicas' files directly.
-pub const SHORT_CIRCUIT: Property = Property(&["dfs.client.read.shortcircuit"]);
+pub(crate) const SHORT_CIRCUIT: Property = Property(&["dfs.client.read.shortcircuit"]);
 /// For how many minutes `rm` keeps what it removes; 0 for not at all.
-pub const TRASH_INTERVAL: Property = Property(&["fs.trash.interval"]);
+pub(crate) const TRASH_INTERVAL: Property = Property(&["fs.trash.interval"]);
 /// The permission bits that new files and folders lack, in octal.
-pub const UMASK: Property = Property(&["fs.permissions.umask-mode", "dfs.umaskmode"]);
+pub(crate) const UMASK: Property = Property(&["fs.permissions.umask-mode", "dfs.umaskmode"]);
 
 /// The properties that the file system knows.
 pub const FILE_SYSTEM: &[Property] =

@@ -1,4 +1,4 @@
-/// Why a job was not started.
+/// Why a job could not be started, followed or committed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum JobError {
@@ -30,10 +30,11 @@ pub enum JobError {
     /// The job is past one of the limits.
     #[error("a job can have at most {limit} {what}")]
     TooLarge {
-/// What it has too many of.
-what: &'static str,
-/// How many it may have.
-limit: usize },
+        /// What it has too many of.
+        what: &'static str,
+        /// How many it may have.
+        limit: usize,
+    },
     /// The cluster has refused, or cannot be reached.
     #[error(transparent)]
     Cluster(#[from] minihdfs_proto::Error),

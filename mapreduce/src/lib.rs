@@ -3,7 +3,7 @@
 //! A job is a Rust program. The same executable submits the job and runs its tasks, so its `map` and
 //! `reduce` are compiled into the engine's inner loops.
 //!
-//! ```no_run
+//! ```
 //! use minihdfs_mapreduce::prelude::*;
 //!
 //! /// Counts the lines of each length.
@@ -26,19 +26,28 @@
 //!     }
 //! }
 //!
-//! fn main() -> std::process::ExitCode {
+//! // In a program, this is all of `main`.
+//! fn program() -> std::process::ExitCode {
 //!     minihdfs_mapreduce::main::<Lengths>()
 //! }
+//!
+//! // In a test, it runs on local files.
+//! # use minihdfs_mapreduce::{Plan, Runner};
+//! # let folder = tempfile::tempdir()?;
+//! # std::env::set_current_dir(&folder)?;
+//! std::fs::write("in", "one\ntwo\nthree\n")?;
+//! Runner::local().submit(Plan::new(Lengths {}, ["in"], "out"))?.wait()?;
+//! assert_eq!(std::fs::read_to_string("out/part-r-00000")?, "3\t2\n5\t1\n");
+//! # anyhow::Ok(())
 //! ```
 
 #![warn(missing_docs)]
 
 mod commit;
-mod configuration;
 mod data;
 mod engine;
 mod error;
-mod hadoop_log;
+mod handle;
 pub mod input;
 mod job;
 pub mod jobs;
@@ -47,7 +56,6 @@ pub mod jobtracker;
 mod launcher;
 mod local;
 pub mod output;
-mod progress;
 pub mod properties;
 #[doc(hidden)]
 pub mod protocol;
@@ -63,10 +71,13 @@ mod worker;
 pub use data::{Datum, Field, Key, Ordered, Scratch, Serde, Then, View, partition_of_hash};
 pub use engine::{Emitter, Values};
 pub use error::JobError;
+pub use handle::JobHandle;
 pub use job::{Combine, Job};
 pub use launcher::{Launcher, Paths, With, main};
-pub use progress::printable;
-pub use runner::{JobHandle, Plan, Runner};
+#[doc(hidden)]
+pub use launcher::{USAGE_ERROR, explain_usage, printable_lines};
+pub use protocol::{AttemptId, JobId, JobState, JobStatus, PhaseStatus, TaskId, TaskKind};
+pub use runner::{Plan, Runner};
 pub use task::{Counters, Task};
 pub use worker::Jobs;
 

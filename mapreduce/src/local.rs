@@ -8,6 +8,7 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::commit::Staging;
 use crate::engine::Gatherer;
+use crate::engine::{JobType, Kept, Workplace};
 use crate::input::Split;
 use crate::protocol::{
     Assignment, AttemptId, JobId, JobState, JobStatus, SideFile, Step, Submit, Success, TaskId,
@@ -15,7 +16,6 @@ use crate::protocol::{
 };
 use crate::storage::LocalStorage;
 use crate::tasktracker::{open_output, remove_folder};
-use crate::worker::{Engine, Kept, Workplace};
 use crate::{JobError, resources};
 
 pub struct LocalRun {
@@ -27,7 +27,7 @@ pub struct LocalRun {
 }
 
 impl LocalRun {
-    pub fn start(engine: Engine, Submit { spec, maps }: Submit) -> Result<Arc<Self>, JobError> {
+    pub fn start(job_type: JobType, Submit { spec, maps }: Submit) -> Result<Arc<Self>, JobError> {
         let now = Timestamp::now();
         let id = JobId { epoch: now.0.unsigned_abs(), number: 1 };
         let status = JobStatus::bare(id, &spec, &"local".into(), now, JobState::Running);
@@ -51,14 +51,14 @@ impl LocalRun {
             Workplace { spec, storage, scratch: vec![scratch.path().to_owned()], side_files };
         let running = run.clone();
         std::thread::Builder::new().name("job".to_owned()).spawn(move || {
-            running.run(engine, &workplace, maps);
+            running.run(job_type, &workplace, maps);
             remove_folder(&scratch.keep());
             running.end();
         })?;
         Ok(run)
     }
 
-    fn run(&self, engine: Engine, workplace: &Workplace, maps: Vec<Vec<Split>>) {
+    fn run(&self, job_type: JobType, workplace: &Workplace, maps: Vec<Vec<Split>>) {
         let job = self.status.lock().id;
         let assign = |task, splits| Assignment {
             attempt: AttemptId { job, task, number: 0 },
@@ -68,7 +68,7 @@ impl LocalRun {
         let run_step = |step: Step, winners| {
             if workplace.spec.has_steps {
                 self.run_task(
-                    engine,
+                    job_type,
                     workplace,
                     &Assignment { winners, ..assign(step.task(), Vec::new()) },
                     &mut None,
@@ -81,9 +81,11 @@ impl LocalRun {
         let reduces = (0..workplace.spec.reducers)
             .map(|index| assign(TaskId { kind: TaskKind::Reduce, index }, Vec::new()));
         run_step(Step::SetUp, Vec::new());
-        let files =
-            [self.run_phase(engine, workplace, maps), self.run_phase(engine, workplace, reduces)]
-                .concat();
+        let files = [
+            self.run_phase(job_type, workplace, maps),
+            self.run_phase(job_type, workplace, reduces),
+        ]
+        .concat();
         if self.stopped.lock().is_none() {
             run_step(Step::Commit, files.iter().map(|(winner, _)| *winner).collect());
         }
@@ -102,7 +104,7 @@ impl LocalRun {
     /// Returns the files that each task wrote.
     fn run_phase(
         &self,
-        engine: Engine,
+        job_type: JobType,
         workplace: &Workplace,
         tasks: impl Iterator<Item = Assignment> + Send,
     ) -> Vec<(AttemptId, Vec<String>)> {
@@ -111,7 +113,7 @@ impl LocalRun {
         let work = || {
             let mut kept = None;
             while let Some(assignment) = next() {
-                let written = self.run_task(engine, workplace, &assignment, &mut kept);
+                let written = self.run_task(job_type, workplace, &assignment, &mut kept);
                 files.lock().push((assignment.attempt, written));
             }
         };
@@ -123,7 +125,7 @@ impl LocalRun {
     /// Returns the files that it wrote. If it fails, so does the job.
     fn run_task(
         &self,
-        engine: Engine,
+        job_type: JobType,
         workplace: &Workplace,
         assignment: &Assignment,
         kept: &mut Kept,
@@ -140,7 +142,7 @@ impl LocalRun {
         };
         match workplace
             .task(id, Arc::default())
-            .and_then(|task| engine.run(task, assignment, kept, &mut gather))
+            .and_then(|task| job_type.run(task, assignment, kept, &mut gather))
         {
             Ok(success) => self.count_finished(id.task.kind, success),
             Err(error) => {

@@ -8,7 +8,7 @@ use minihdfs_proto::{Error, Result};
 
 macro_rules! properties {
     ($($constant:ident = $($name:literal),+;)*) => {
-        $(pub const $constant: Property = Property(&[$($name),+]);)*
+        $(#[doc = concat!($("`", $name, "` "),+)] pub const $constant: Property = Property(&[$($name),+]);)*
 
         /// Every property in this module.
         pub const ALL: &[Property] = &[$($constant),*];

@@ -1,21 +1,21 @@
-//! Submitting a job, and following it.
+//! Defining a job, and submitting it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use minihdfs_client::{Client, Home, Properties};
-use minihdfs_proto::rpc::{Call, spawn_runtime};
-use minihdfs_proto::{Error, Remedy, codec};
+use minihdfs_proto::rpc::spawn_runtime;
+use minihdfs_proto::{Error, codec};
 
+use crate::commit::SUCCESS;
+use crate::engine::JobType;
+use crate::handle::{Handle, JobHandle, call};
 use crate::input::{InputFormat, SplitPlanner, list_files, pack};
+use crate::jobtracker::SYSTEM_FOLDER;
 use crate::local::LocalRun;
 use crate::output::OutputFormat;
 use crate::properties::{JOB_NAME, REDUCERS, Tuning};
-use crate::protocol::{
-    JobId, JobSpec, JobState, JobStatus, KillJob, Program, Submit, WatchJob, platform,
-};
+use crate::protocol::{JobId, JobSpec, Program, Submit, platform};
 use crate::storage::{ClusterStorage, FileInfo, LocalStorage, Storage};
-use crate::worker::Engine;
 use crate::{Job, JobError, resources};
 
 pub(crate) const MAX_REDUCERS: u32 = 100_000;
@@ -75,7 +75,8 @@ impl<J: Job> Plan<J> {
         self
     }
 
-    /// Lets the output exist. It moves to the trash when the job has succeeded.
+    /// Lets the output exist. When the job has succeeded, it moves to the trash or, if it is local,
+    /// is deleted.
     pub fn overwrite(self, overwrite: bool) -> Self {
         Self { overwrite, ..self }
     }
@@ -115,7 +116,7 @@ impl Runner {
     }
 
     /// Says that the jobs are part of the nodes' own executable, which so need not be sent.
-    pub fn bundled(self) -> Self {
+    pub(crate) fn bundled(self) -> Self {
         Self { is_bundled: true, ..self }
     }
 
@@ -157,13 +158,13 @@ impl Runner {
             std::cmp::Reverse(splits.iter().map(|split| split.length).sum::<u64>())
         });
 
-        let engine = Engine::of::<J>();
-        let short_name = engine.job_type.rsplit("::").next().unwrap_or_default();
+        let job_type = JobType::of::<J>();
+        let short_name = job_type.name.rsplit("::").next().unwrap_or_default();
         let spec = JobSpec {
             name: properties.text(JOB_NAME).unwrap_or(short_name).to_owned(),
             reducers: reducer_count(&properties, &files)?,
             program: self.program()?,
-            job_type: engine.job_type.to_owned(),
+            job_type: job_type.name.to_owned(),
             job: codec::try_encode(&plan.job)?,
             side_files: resources::side_files(self.client.as_ref(), &plan.side_files)?,
             has_steps: J::Output::HAS_STEPS,
@@ -176,7 +177,7 @@ impl Runner {
         let submit = Submit { spec, maps };
         Ok(JobHandle(match &self.client {
             Some(client) => Handle::Cluster(client.clone(), call(client, &submit)?),
-            None => Handle::Local(LocalRun::start(engine, submit)?),
+            None => Handle::Local(LocalRun::start(job_type, submit)?),
         }))
     }
 
@@ -194,7 +195,7 @@ impl Runner {
         }
         let folder = storage.real_path(&output)?;
         if let Some(client) = &self.client
-            && (client.trash()?.starts_with(&output.parse()?) || folder.starts_with("/system"))
+            && (client.trash()?.starts_with(&output.parse()?) || folder.starts_with(SYSTEM_FOLDER))
         {
             return Err(JobError::OutputIsVital(output));
         }
@@ -205,7 +206,7 @@ impl Runner {
         }
         // Local files have no trash to come back from.
         if self.client.is_none()
-            && storage.stat(&format!("{output}/_SUCCESS"))?.is_none()
+            && storage.stat(&format!("{output}/{SUCCESS}"))?.is_none()
             && !storage.list(&output)?.is_empty()
         {
             return Err(JobError::NotAnOutput(output));
@@ -253,77 +254,4 @@ fn reducer_count(properties: &Properties, files: &[FileInfo]) -> Result<u32, Err
         return Ok(Runner::reducers_by_size(files));
     }
     Ok(properties.number(REDUCERS, 0..=MAX_REDUCERS.into())?.unwrap_or(1) as u32)
-}
-
-fn call<C: Call>(client: &Client, call: &C) -> Result<C::Reply, Error> {
-    client.namenodes().endpoint().runtime().block_on(client.namenodes().call(call))
-}
-
-/// A submitted job. Dropping the handle leaves the job running.
-#[derive(Clone)]
-pub struct JobHandle(Handle);
-
-#[derive(Clone)]
-enum Handle {
-    Cluster(Client, JobId),
-    Local(Arc<LocalRun>),
-}
-
-impl JobHandle {
-    /// What `hdfs job` calls it.
-    pub fn id(&self) -> JobId {
-        match &self.0 {
-            Handle::Cluster(_, id) => *id,
-            Handle::Local(run) => run.watch(Duration::ZERO).id,
-        }
-    }
-
-    /// Its state, progress and counters.
-    pub fn status(&self) -> Result<JobStatus, JobError> {
-        self.watch(Duration::ZERO)
-    }
-
-    /// The address of its web page. A local job has none.
-    pub fn tracking_address(&self) -> Result<Option<String>, JobError> {
-        Ok(self.status()?.tracking_address)
-    }
-
-    /// Its status when it has ended, or after `wait`.
-    pub fn watch(&self, wait: Duration) -> Result<JobStatus, JobError> {
-        match &self.0 {
-            Handle::Cluster(client, job) => Ok(call(client, &WatchJob { job: *job, wait })?),
-            Handle::Local(run) => Ok(run.watch(wait)),
-        }
-    }
-
-    /// Waits for its end, however long the cluster is out of reach meanwhile.
-    pub fn wait(&self) -> Result<JobStatus, JobError> {
-        self.follow(Duration::from_secs(10), |_| {})
-    }
-
-    /// Like [`wait`](Self::wait), and shows each status on the way, or the reason that there is none.
-    pub fn follow(
-        &self,
-        every: Duration,
-        mut show: impl FnMut(Result<&JobStatus, &Error>),
-    ) -> Result<JobStatus, JobError> {
-        loop {
-            match self.watch(every) {
-                Ok(status) if status.state == JobState::Running => show(Ok(&status)),
-                Err(JobError::Cluster(error)) if error.remedy() == Remedy::Retry => {
-                    show(Err(&error))
-                }
-                ended => return ended,
-            }
-        }
-    }
-
-    /// Stops it and removes what it has written, unless it has succeeded already.
-    pub fn kill(&self) -> Result<(), JobError> {
-        match &self.0 {
-            Handle::Cluster(client, job) => call(client, &KillJob(*job))?,
-            Handle::Local(run) => run.stop(JobState::Killed, None),
-        }
-        Ok(())
-    }
 }

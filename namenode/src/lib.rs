@@ -9,7 +9,6 @@
 //! - `journal` keeps Raft's log in sled and the checkpoints, and sends them to the other NameNodes.
 //! - [`Server`] answers calls.
 
-mod audit;
 mod journal;
 mod machine;
 mod server;
@@ -19,6 +18,6 @@ mod tree;
 
 pub use journal::{Restored, restore};
 pub use machine::NameNode;
-pub use server::{Seat, Server};
+pub use server::{Server, Site};
 pub use settings::Settings;
 pub use state::{Entry, Image};

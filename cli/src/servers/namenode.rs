@@ -75,7 +75,7 @@ pub async fn run(home: &Home, arguments: Arguments) -> Result<()> {
         listen.port(),
     )?;
 
-    let place = minihdfs_namenode::Seat {
+    let place = minihdfs_namenode::Site {
         folder: seat.folder.clone(),
         me: me.clone(),
         known: home.namenodes()?,

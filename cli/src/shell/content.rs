@@ -16,7 +16,8 @@ use tokio_util::io::SyncIoBridge;
 
 use super::copy::{feed, local_sources};
 use super::draft::LocalDraft;
-use super::place::{Location, Place, Source};
+use super::place::{Location, Place};
+use super::source::Source;
 use super::{Arguments, Shell, as_typed};
 
 const EXCERPT_BYTES: u64 = 1024;

@@ -12,8 +12,10 @@ use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
 
+use super::destination::{Destination, destination};
 use super::draft::{LocalDraft, preserve};
-use super::place::{Facts, Location, Place, Source, destination};
+use super::place::{Facts, Location, Place};
+use super::source::Source;
 use super::{Arguments, Shell, as_typed, not_found};
 
 /// The buffers of all files under way may take this many MiB.
@@ -57,7 +59,7 @@ async fn upload(shell: &Shell, arguments: &Arguments, moves: bool) -> Result<()>
     for word in words {
         sources.extend(shell.carry_on(local_sources(shell, word).await)?.into_iter().flatten());
     }
-    Copy::run(shell, arguments, sources, Place::remote(shell, target)?, moves).await
+    Transfer::run(shell, arguments, sources, Place::remote(shell, target)?, moves).await
 }
 
 /// A local path, or what it matches if the user's shell has not expanded it.
@@ -82,10 +84,10 @@ async fn copy_from_cluster(
     moves: bool,
 ) -> Result<()> {
     let sources = shell.expand(patterns).await?.into_iter().map(Place::of).collect();
-    Copy::run(shell, arguments, sources, target, moves).await
+    Transfer::run(shell, arguments, sources, target, moves).await
 }
 
-struct Copy<'a> {
+struct Transfer<'a> {
     shell: &'a Shell,
     replaces: bool,
     updates: bool,
@@ -108,7 +110,42 @@ struct Item {
     is_linked: bool,
 }
 
-impl Copy<'_> {
+/// The sources with their targets, last first. Two of one name are refused if the copy `destroys`.
+fn first_items(
+    sources: Vec<(Place, Facts)>,
+    destination: &Destination,
+    target: &Place,
+    destroys: bool,
+) -> Result<Vec<Item>> {
+    let (mut pending, mut names) = (Vec::new(), BTreeSet::new());
+    for (source, facts) in sources.into_iter().rev() {
+        let clashes = !names.insert(source.name().to_owned()) && destination.is_folder && destroys;
+        ensure!(
+            !clashes,
+            "`{}': another source has the same name, and one would replace the other",
+            source.shown
+        );
+        let is_unnamed = matches!(source.location, Location::Standard) && destination.is_folder;
+        let needs_folder =
+            !facts.is_folder && !destination.is_folder && target.shown.ends_with('/');
+        ensure!(
+            !is_unnamed,
+            "`{}': Is a directory; standard input needs a file's name",
+            target.shown
+        );
+        ensure!(!needs_folder, not_found(&target.shown));
+        pending.push(Item {
+            target: destination.for_source(source.name())?,
+            source,
+            facts,
+            above: Vec::new(),
+            is_linked: false,
+        });
+    }
+    Ok(pending)
+}
+
+impl Transfer<'_> {
     async fn run(
         shell: &Shell,
         arguments: &Arguments,
@@ -129,33 +166,7 @@ impl Copy<'_> {
         {
             destination.aim_at_earlier_copy(shell, source).await?;
         }
-        let (mut pending, mut names) = (Vec::new(), BTreeSet::new());
-        for (source, facts) in sources.into_iter().rev() {
-            let clashes = !names.insert(source.name().to_owned())
-                && destination.is_folder
-                && (replaces || moves);
-            ensure!(
-                !clashes,
-                "`{}': another source has the same name, and one would replace the other",
-                source.shown
-            );
-            let is_unnamed = matches!(source.location, Location::Standard) && destination.is_folder;
-            let needs_folder =
-                !facts.is_folder && !destination.is_folder && target.shown.ends_with('/');
-            ensure!(
-                !is_unnamed,
-                "`{}': Is a directory; standard input needs a file's name",
-                target.shown
-            );
-            ensure!(!needs_folder, not_found(&target.shown));
-            pending.push(Item {
-                target: destination.for_source(source.name())?,
-                source,
-                facts,
-                above: Vec::new(),
-                is_linked: false,
-            });
-        }
+        let pending = first_items(sources, &destination, &target, replaces || moves)?;
         // Files that go to one stream must not be mixed.
         let is_stream = target
             .facts(&shell.client)
@@ -169,7 +180,7 @@ impl Copy<'_> {
         let bar =
             if is_stream { ProgressBar::hidden() } else { ProgressBar::new(0).with_style(style) };
         let buffers = Semaphore::new(BUFFER_MIB as usize);
-        let copy = Copy {
+        let copy = Transfer {
             shell,
             replaces,
             updates,

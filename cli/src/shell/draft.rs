@@ -10,7 +10,8 @@ use anyhow::{Result, bail};
 use indicatif::ProgressBar;
 use tokio::task::spawn_blocking;
 
-use super::place::{Facts, Place, Source};
+use super::place::{Facts, Place};
+use super::source::Source;
 
 /// A local file that gets its name when it is whole and on disk.
 pub struct LocalDraft {

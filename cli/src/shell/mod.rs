@@ -7,11 +7,13 @@ mod attributes;
 mod commands;
 mod content;
 mod copy;
+mod destination;
 mod draft;
 mod inspect;
 mod listing;
 mod names;
 mod place;
+mod source;
 
 use std::cell::{Cell, RefCell};
 use std::ffi::OsString;

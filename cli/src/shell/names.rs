@@ -3,7 +3,8 @@
 use anyhow::{Result, bail, ensure};
 use minihdfs_client::{Entry, Error};
 
-use super::place::{Place, destination};
+use super::destination::destination;
+use super::place::Place;
 use super::{Arguments, Shell, as_typed};
 use crate::terminal::printable;
 

@@ -1,18 +1,16 @@
 //! A file or folder on either side of a copy.
 
 use std::fs::{File, Metadata};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use bytes::Bytes;
-use minihdfs_client::{Client, DfsPath, Entry, FileReader, FileStatus, Timestamp};
-use minihdfs_proto::datanode::PACKET_BYTES;
-use tokio::runtime::Handle;
+use minihdfs_client::{Client, DfsPath, Entry, FileStatus, Timestamp};
 use tokio::task::spawn_blocking;
 
-use super::{Shell, as_typed, no_parent, not_found};
+use super::source::Source;
+use super::{Shell, as_typed, not_found};
 
 #[derive(Clone)]
 pub struct Place {
@@ -39,7 +37,7 @@ pub struct Facts {
     pub length: u64,
     pub mode: u16,
     pub modified: Timestamp,
-    /// Of a local file: its device and inode.
+    /// Its device and inode; in the cluster, 0 and its id.
     pub identity: (u64, u64),
 }
 
@@ -187,127 +185,4 @@ impl Place {
         let is_watched = !facts.is_stream && !matches!(self.location, Location::Standard);
         Ok(Source::Local { file, place: self.clone(), at_open: is_watched.then_some(facts) })
     }
-}
-
-/// A file that is open for reading.
-pub enum Source {
-    Remote(Box<FileReader>),
-    Local { file: File, place: Place, at_open: Option<Facts> },
-}
-
-impl Source {
-    /// Hands every piece to `take`, on a thread that may block. `state` goes there and comes back.
-    pub async fn drain<S: Send + 'static>(
-        mut self,
-        mut state: S,
-        take: impl Fn(&mut S, Bytes) -> Result<()> + Send + 'static,
-    ) -> Result<S> {
-        let drain = move || {
-            while let Some(bytes) = self.next()? {
-                take(&mut state, bytes)?;
-            }
-            Ok(state)
-        };
-        spawn_blocking(drain).await?
-    }
-
-    pub async fn write_to<W: Write + Send + 'static>(self, out: W) -> Result<W> {
-        self.drain(out, |out, bytes| Ok(out.write_all(&bytes)?)).await
-    }
-
-    pub async fn hash(self) -> Result<blake3::Hash> {
-        Ok(self.write_to(blake3::Hasher::new()).await?.finalize())
-    }
-
-    fn next(&mut self) -> Result<Option<Bytes>> {
-        let (file, place, at_open) = match self {
-            Self::Remote(reader) => return Ok(Handle::current().block_on(reader.next_bytes())?),
-            Self::Local { file, place, at_open } => (file, place, at_open),
-        };
-        let expected = at_open.map_or(PACKET_BYTES, |facts| facts.length.min(PACKET_BYTES));
-        let mut bytes = Vec::with_capacity(expected as usize);
-        place.named(Read::take(&*file, PACKET_BYTES).read_to_end(&mut bytes))?;
-        if let Some(at_open) = at_open.filter(|_| bytes.is_empty()) {
-            let has_changed = Facts::from(&file.metadata()?) != at_open;
-            ensure!(
-                !has_changed,
-                "`{0}': changed while it was being read; to take it as it comes, use `- < {0}`",
-                place.shown
-            );
-        }
-        Ok(Some(bytes.into()).filter(|bytes: &Bytes| !bytes.is_empty()))
-    }
-}
-
-/// The last argument of a copy or a move.
-pub struct Destination {
-    place: Place,
-    pub is_folder: bool,
-}
-
-impl Destination {
-    /// The first copy of a folder to a new name becomes that name, so a second must not go inside it.
-    pub async fn aim_at_earlier_copy(&mut self, shell: &Shell, folder: &Place) -> Result<()> {
-        if !self.is_folder {
-            return Ok(());
-        }
-        let inside = self.place.join(folder.name())?;
-        let has_namesake = folder.join(folder.name())?.facts(&shell.client).await?.is_some();
-        let is_inside = inside.facts(&shell.client).await?.is_some();
-        if self.place.name() == folder.name() && (has_namesake || !is_inside) {
-            self.is_folder = false;
-        } else if !is_inside {
-            let (from, to) = (&folder.shown, &self.place.shown);
-            bail!(
-                "`{to}' may be the copy or the folder for it; give `{from}/*' as the source, or `{}' as the target",
-                inside.shown
-            );
-        }
-        Ok(())
-    }
-
-    /// Where a source of that name goes.
-    pub fn for_source(&self, name: &str) -> Result<Place> {
-        if self.is_folder { self.place.join(name) } else { Ok(self.place.clone()) }
-    }
-}
-
-/// Checks that `place` can take that many sources. With none, there is nothing to check or do.
-pub async fn destination(
-    shell: &Shell,
-    place: Place,
-    sources: usize,
-    may_exist: bool,
-) -> Result<Option<Destination>> {
-    let shown = &place.shown;
-    let is_folder = match place.facts(&shell.client).await? {
-        _ if sources == 0 => return Ok(None),
-        Some(facts) if facts.is_folder => true,
-        Some(facts) if facts.is_stream => false,
-        Some(_) if sources > 1 => bail!("`{shown}': Is not a directory"),
-        Some(_) if !may_exist => bail!("`{shown}': File exists"),
-        Some(_) => false,
-        None if sources > 1 => return Err(not_found(shown)),
-        None => {
-            let (parent, absolute) = match &place.location {
-                Location::Local(path) => {
-                    let absolute = std::path::absolute(path)?;
-                    (
-                        Location::Local(absolute.parent().unwrap_or(&absolute).to_owned()),
-                        absolute.display().to_string(),
-                    )
-                }
-                _ => (place.join("..")?.location, place.remote_path()?.to_string()),
-            };
-            if (Place { location: parent, shown: shown.clone() })
-                .facts(&shell.client)
-                .await?
-                .is_none()
-            {
-                return Err(no_parent(shown, absolute));
-            }
-            false
-        }
-    };
-    Ok(Some(Destination { place, is_folder }))
 }

@@ -117,6 +117,7 @@ impl FileWriter {
     }
 
     /// Ends the block, so that the next to [resume](Client::resume) the file has nothing to recover.
+    /// This writer can do no more after that.
     pub async fn pause(&mut self) -> Result<()> {
         self.reach(Goal::Pause).await
     }
@@ -147,7 +148,7 @@ impl FileWriter {
             self.awaited = None;
             outcome.map_err(|_| self.failure())?;
         }
-        self.is_closed = matches!(goal, Goal::Close(_) | Goal::Pause);
+        self.is_closed = matches!(goal, Goal::Close(_));
         Poll::Ready(Ok(()))
     }
 

@@ -9,10 +9,10 @@ use minihdfs_proto::namenode::WritableBlock;
 use minihdfs_proto::rpc::{Endpoint, Stream};
 use minihdfs_proto::{Error, Name, Result};
 
-/// How many packets may be on their way. They are kept, in case they must be sent again.
+/// How many packets may be on their way when another is sent. They are kept, in case they must be sent again.
 const WINDOW: usize = 8;
 
-/// Every error from here is an [`Error::Pipeline`].
+/// Every failure of a node is an [`Error::Pipeline`].
 pub struct Pipeline {
     pub block: WritableBlock,
     first_node: Name,

@@ -136,3 +136,10 @@ async fn more_blocks_and_entries_than_one_page_holds() {
     client.delete_tree("/big").await.unwrap();
     wait_until("the last file is freed too", || cluster.replica_files("").len() == 1100);
 }
+
+#[test]
+fn the_example_in_the_documentation_runs() {
+    let cluster = Cluster::start(1, "");
+    let mut example = std::process::Command::new(env!("CARGO_BIN_EXE_greeting"));
+    assert_eq!(succeeded(example.env("HDFS_HOME", &cluster.home).output().unwrap()), b"world\n");
+}

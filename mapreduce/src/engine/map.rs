@@ -3,12 +3,12 @@
 use anyhow::Context;
 use minihdfs_proto::chunk::CHUNK_BYTES;
 
+use super::Kept;
 use super::collector::Collector;
 use crate::input::{Batch, InputFormat, Split};
 use crate::job::with_fresh;
 use crate::output::Output;
 use crate::properties::SKIP_UNREADABLE;
-use crate::worker::Kept;
 use crate::{Job, Result, Task, View};
 
 /// The share of a map's progress that reading its input makes up. Sorting is the rest.

@@ -2,12 +2,12 @@
 
 use std::marker::PhantomData;
 
+use super::dispatch::FetchAll;
 use super::gather::Gatherer;
 use super::merge::{HeldKey, Merge};
 use crate::data::{self, Scratch};
 use crate::job::with_fresh;
 use crate::output::Output;
-use crate::worker::FetchAll;
 use crate::{Datum, Job, Key, Result, Task, View};
 
 /// Progress is told once in this many records.

@@ -1,5 +1,5 @@
 //! A spill: a file with a run for each partition. The offsets at which the runs start follow them,
-//! and last of all the offset at which they end.
+//! and last of all the offset at which they end. Each has a checksum, or zeros would be an empty run.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -10,10 +10,18 @@ use std::sync::Arc;
 use anyhow::Context;
 use minihdfs_proto::chunk::read_at;
 use tempfile::NamedTempFile;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::key_bytes::KeyBytes;
 use super::run::{Run, RunWriter};
 use crate::Result;
+
+const BOUND_BYTES: u64 = 16;
+
+fn bound(partition: u32, offset: u64) -> [u8; BOUND_BYTES as usize] {
+    let checksum = xxh3_64_with_seed(&offset.to_le_bytes(), partition.into());
+    (u128::from(checksum) << 64 | u128::from(offset)).to_le_bytes()
+}
 
 pub struct SpillWriter {
     runs: RunWriter<NamedTempFile>,
@@ -51,16 +59,12 @@ impl SpillWriter {
 
     pub fn finish(mut self) -> Result<SpillFile> {
         self.begin(self.partitions)?;
-        let index: Vec<u8> = self.starts.iter().flat_map(|start| start.to_le_bytes()).collect();
+        let index: Vec<u8> =
+            (0..).zip(self.starts).flat_map(|(partition, start)| bound(partition, start)).collect();
         let RunWriter { written: bytes, records, digest, .. } = self.runs;
         let mut file = self.runs.into_inner();
         file.write_all(&index)?;
-        Ok(SpillFile {
-            file,
-            bytes,
-            records,
-            digest: xxhash_rust::xxh3::xxh3_64_with_seed(&index, digest),
-        })
+        Ok(SpillFile { file, bytes, records, digest: xxh3_64_with_seed(&index, digest) })
     }
 }
 
@@ -78,7 +82,8 @@ pub struct Spill {
 
 impl Spill {
     pub fn new(file: File, partitions: u32) -> io::Result<Self> {
-        let index_start = file.metadata()?.len().checked_sub((u64::from(partitions) + 1) * 8);
+        let index_start =
+            file.metadata()?.len().checked_sub((u64::from(partitions) + 1) * BOUND_BYTES);
         Ok(Self {
             index_start: index_start.ok_or(io::ErrorKind::UnexpectedEof)?,
             file: Arc::new(file),
@@ -91,18 +96,27 @@ impl Spill {
 
     /// Where in the file a partition's run lies.
     pub fn extent(&self, partition: u32) -> io::Result<(Arc<File>, Range<u64>)> {
-        let bounds = read_at(&self.file, self.index_start + u64::from(partition) * 8, 16)?;
-        match bounds
-            .as_chunks()
-            .0
-            .iter()
-            .map(|&bound| u64::from_le_bytes(bound))
-            .collect::<Vec<_>>()[..]
-        {
-            [start, end] if start <= end && end <= self.index_start => {
+        let position = self.index_start + u64::from(partition) * BOUND_BYTES;
+        let bounds = read_at(&self.file, position, 2 * BOUND_BYTES as usize)?;
+        let checked = (partition..).zip(bounds.as_chunks().0).map(|(partition, &bytes)| {
+            Some(u128::from_le_bytes(bytes) as u64).filter(|&it| bound(partition, it) == bytes)
+        });
+        match checked.collect::<Vec<_>>()[..] {
+            [Some(start), Some(end)] if start <= end && end <= self.index_start => {
                 Ok((self.file.clone(), start..end))
             }
             _ => Err(io::Error::new(io::ErrorKind::InvalidData, super::run::DAMAGED)),
         }
     }
+}
+
+#[test]
+fn a_zeroed_index_is_not_an_empty_run() {
+    let mut writer = SpillWriter::create(&std::env::temp_dir(), 1, false).unwrap();
+    writer.begin(0).unwrap();
+    writer.put(KeyBytes::within(b"key", &[]), b"value").unwrap();
+    let spill = writer.finish().unwrap();
+    assert_eq!(spill.open(1).unwrap().run(0).unwrap().size(), spill.bytes);
+    std::os::unix::fs::FileExt::write_all_at(spill.file.as_file(), &[0; 32], spill.bytes).unwrap();
+    assert!(spill.open(1).unwrap().run(0).is_err());
 }

@@ -13,56 +13,54 @@ mod wordcount;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use secondary_sort::SecondarySort;
 pub use wordcount::WordCount;
 
 use crate::{Jobs, Launcher};
 
-/// Each job's name, and what it does.
-pub const LIST: &[(&str, &str)] = &[
-    ("wordcount", "Count each word"),
-    ("streaming", "Run commands as mapper and reducer"),
-    ("grep", "Count the matches of a regular expression"),
-    ("sort", "Sort lines"),
-    ("join", "Join two tables on their first column"),
-    ("secondarysort", "Group pairs of integers, and sort each group"),
-    ("teragen", "Write the sort benchmark's rows"),
-    ("terasort", "Sort them"),
-    ("teravalidate", "Check that they are sorted"),
-];
+/// One of them.
+pub struct Bundled {
+    /// What follows `hdfs run`.
+    pub name: &'static str,
+    /// What it does, in a line.
+    pub about: &'static str,
+    launch: fn(&str, Vec<OsString>) -> ExitCode,
+    register: fn(Jobs) -> Jobs,
+}
+
+/// Each has the function that takes its arguments, and the types of job that it submits.
+macro_rules! bundled {
+    ($($name:literal, $about:literal: $launch:expr, [$($job:ty),+];)*) => {
+        /// All of them.
+        pub const LIST: &[Bundled] = &[$(Bundled {
+            name: $name,
+            about: $about,
+            launch: |command, arguments| Launcher::start(command, arguments, true, $launch),
+            register: |jobs| jobs$(.with::<$job>())+,
+        }),*];
+    };
+}
+
+bundled! {
+    "wordcount", "Count each word": Launcher::run_with::<WordCount>, [WordCount];
+    "streaming", "Run commands as mapper and reducer": streaming::run, [streaming::Streaming];
+    "grep", "Count the matches of a regular expression": grep::run, [grep::Search, grep::Rank];
+    "sort", "Sort lines": Launcher::run_with::<sort::Sort>, [sort::Sort];
+    "join", "Join two tables on their first column": join::run, [join::Join];
+    "secondarysort", "Group pairs of integers, and sort each group":
+        Launcher::run_with::<SecondarySort>, [SecondarySort];
+    "teragen", "Write the sort benchmark's rows": teragen::run, [teragen::TeraGen];
+    "terasort", "Sort them": terasort::run, [terasort::TeraSort];
+    "teravalidate", "Check that they are sorted": teravalidate::run, [teravalidate::TeraValidate];
+}
 
 /// For the executable that the nodes run.
 pub fn all() -> Jobs {
-    Jobs::default()
-        .with::<WordCount>()
-        .with::<streaming::Streaming>()
-        .with::<grep::Search>()
-        .with::<grep::Rank>()
-        .with::<sort::Sort>()
-        .with::<join::Join>()
-        .with::<secondary_sort::SecondarySort>()
-        .with::<teragen::TeraGen>()
-        .with::<terasort::TeraSort>()
-        .with::<teravalidate::TeraValidate>()
+    LIST.iter().fold(Jobs::default(), |jobs, bundled| (bundled.register)(jobs))
 }
 
 /// Runs the job of that name, if there is one.
 pub fn run(name: &str, arguments: Vec<OsString>) -> Option<ExitCode> {
-    let command = &format!("hdfs run {name}");
-    Some(match name {
-        "wordcount" => Launcher::main(command, arguments, true, Launcher::run_with::<WordCount>),
-        "streaming" => Launcher::main(command, arguments, true, streaming::run),
-        "grep" => Launcher::main(command, arguments, true, grep::run),
-        "sort" => Launcher::main(command, arguments, true, Launcher::run_with::<sort::Sort>),
-        "join" => Launcher::main(command, arguments, true, join::run),
-        "secondarysort" => Launcher::main(
-            command,
-            arguments,
-            true,
-            Launcher::run_with::<secondary_sort::SecondarySort>,
-        ),
-        "teragen" => Launcher::main(command, arguments, true, teragen::run),
-        "terasort" => Launcher::main(command, arguments, true, terasort::run),
-        "teravalidate" => Launcher::main(command, arguments, true, teravalidate::run),
-        _ => return None,
-    })
+    let job = LIST.iter().find(|job| job.name == name)?;
+    Some((job.launch)(&format!("hdfs run {name}"), arguments))
 }

@@ -1,7 +1,7 @@
 //! The tasks and attempts of one running job.
 //!
 //! Invariant: each task is waiting, or has running attempts, or has one winner, whose output and
-//! counters alone count. Every winning reducer has read the same bytes from each map.
+//! counters alone count. A job succeeds only if each reducer has read exactly the outputs that count.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -34,8 +34,6 @@ pub struct RunningJob {
     pub held_until: Tick,
     /// What the numbers of its new attempts start from, which no earlier JobTracker has used.
     first_number: u32,
-    /// Of the map outputs that the winning reducers have read.
-    digest_read: Option<u64>,
     pub splits: Vec<Arc<Vec<Split>>>,
     pub phases: [Phase; 3],
     /// In the order of their announcement, superseded ones included.
@@ -92,6 +90,13 @@ pub struct Winner {
     announced_at: usize,
 }
 
+impl TaskState {
+    /// A map that is being run again may yet differ, but then no reducer has seen that version.
+    fn counted(&self) -> Option<&Winner> {
+        self.winner.as_ref().or(self.former_winner.as_ref())
+    }
+}
+
 impl Attempt {
     pub fn new(node: &Name, locality: Option<Locality>, started: Tick) -> Self {
         let (progress, log) = Default::default();
@@ -136,7 +141,6 @@ impl RunningJob {
             last_local_launch: now,
             held_until: now,
             first_number: 0,
-            digest_read: None,
             splits: maps.into_iter().map(Arc::new).collect(),
             map_outputs: Vec::new(),
             counters: Counters::default(),
@@ -282,14 +286,6 @@ impl RunningJob {
         self.retire(id, &attempt, Fate::Succeeded, now);
         self.kill_attempts(id.task);
         let digest = success.product.digest;
-        // The JobTracker that saw a map's output change may have been another.
-        if id.task.kind == TaskKind::Reduce
-            && self.digest_read.replace(digest).is_some_and(|others| others != digest)
-        {
-            (0..self.launch.spec.reducers)
-                .for_each(|index| self.revoke(TaskId { kind: TaskKind::Reduce, index }));
-            self.phases[TaskKind::Reduce as usize].waiting.remove(id.task.index);
-        }
         self.counters.add_all(&success.counters, 1);
         let took = now.since(self.working_since(id.task.kind, &attempt).unwrap_or(attempt.started));
         let phase = &mut self.phases[id.task.kind as usize];
@@ -442,14 +438,24 @@ impl RunningJob {
     }
 
     fn end_if_complete(&mut self) {
-        // A map that is being run again may yet differ, but then no reducer has seen that version.
-        // One that was lost with the last JobTracker is needed for its counters.
-        let is_counted = |map: &TaskState| map.winner.is_some() || map.former_winner.is_some();
-        if self.phase(self.last_kind()).is_finished()
-            && self.phase(TaskKind::Map).tasks.iter().all(is_counted)
-        {
+        if !self.phase(self.last_kind()).is_finished() {
+            return;
+        }
+        // A map that was lost with the last JobTracker is needed for its counters and files.
+        let maps = (0..).zip(&self.phase(TaskKind::Map).tasks);
+        let digests = maps.map(|(index, map)| Some((index, map.counted()?.success.product.digest)));
+        let Some(digests) = digests.collect::<Option<Vec<_>>>() else { return };
+        // The JobTracker that saw a map's output change may have been another.
+        let expected = digests.into_iter().fold(0, Product::digest_with);
+        let reducers = (0..).zip(&self.phase(TaskKind::Reduce).tasks);
+        let is_stale = |it: &Winner| it.success.product.digest != expected;
+        let stale = reducers.filter(|(_, reducer)| reducer.winner.as_ref().is_some_and(is_stale));
+        let stale: Vec<_> =
+            stale.map(|(index, _)| TaskId { kind: TaskKind::Reduce, index }).collect();
+        if stale.is_empty() {
             self.end(JobState::Succeeded, None);
         }
+        stale.into_iter().for_each(|reducer| self.revoke(reducer));
     }
 
     pub fn end(&mut self, state: JobState, failure: Option<String>) {
@@ -477,9 +483,8 @@ impl RunningJob {
         let tasks = [TaskKind::Map, TaskKind::Reduce].map(|kind| {
             (0..).map(move |index| TaskId { kind, index }).zip(&self.phase(kind).tasks)
         });
-        let winners = tasks.into_iter().flatten().filter_map(|(task, state)| {
-            Some((task, state.winner.as_ref().or(state.former_winner.as_ref())?))
-        });
+        let winners =
+            tasks.into_iter().flatten().filter_map(|(task, state)| Some((task, state.counted()?)));
         winners
             .map(|(task, winner)| {
                 (self.attempt_id(task, winner.number), winner.success.product.files.clone())

@@ -15,6 +15,7 @@ mod waiting;
 
 use documented::DocumentedFields;
 use minihdfs_proto::Interval;
+pub(crate) use records::SYSTEM_FOLDER;
 use scheduler::Scheduler;
 use serde::{Deserialize, Serialize};
 pub use server::{Census, Host, JobTracker};

@@ -10,7 +10,7 @@ use tokio::io::AsyncReadExt;
 
 use crate::protocol::{JobDetails, JobId, Submit};
 
-const ROOT: &str = "/system/jobs";
+pub(crate) const SYSTEM_FOLDER: &str = "/system";
 const FORMAT: &[u8] = b"minihdfs job 1\n";
 
 pub trait Record: Serialize + DeserializeOwned {
@@ -39,7 +39,7 @@ impl Record for JobDetails {
 pub struct Records(pub Client);
 
 fn path<R: Record>(job: JobId) -> String {
-    format!("{ROOT}/{}/{job}", R::FOLDER)
+    format!("{SYSTEM_FOLDER}/jobs/{}/{job}", R::FOLDER)
 }
 
 impl Records {
@@ -47,7 +47,7 @@ impl Records {
         let options = CreateOptions { mode: 0o600, overwrite: true, ..self.0.create_options() };
         let mut file = match self.0.create_with(path::<R>(job), options).await {
             Err(Error::NotFound(_)) => {
-                self.0.mkdir_with(ROOT, 0o700, true).await?;
+                self.0.mkdir_with(format!("{SYSTEM_FOLDER}/jobs"), 0o700, true).await?;
                 self.0
                     .create_with(path::<R>(job), CreateOptions { parents: true, ..options })
                     .await?
@@ -85,7 +85,7 @@ impl Records {
 
     /// Oldest first.
     pub async fn list<R: Record>(&self) -> Result<Vec<(JobId, FileStatus)>> {
-        let files = match self.0.list(format!("{ROOT}/{}", R::FOLDER)).await {
+        let files = match self.0.list(format!("{SYSTEM_FOLDER}/jobs/{}", R::FOLDER)).await {
             Err(Error::NotFound(_)) => Vec::new(),
             listed => listed?,
         };

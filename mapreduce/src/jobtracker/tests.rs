@@ -53,6 +53,11 @@ fn name(number: usize) -> Name {
     format!("dn{number}").into()
 }
 
+/// A few maps give other records each time.
+fn digest_of(map: AttemptId) -> u64 {
+    if map.task.index.is_multiple_of(50) { map.number.into() } else { 0 }
+}
+
 impl Simulation {
     fn new(seed: u64, nodes: usize, has_faults: bool) -> Self {
         let mut simulation = Self {
@@ -83,21 +88,7 @@ impl Simulation {
             .iter()
             .filter(|_| self.has_faults)
             .for_each(|property| properties.set(property.0[0], 20));
-        let (name_, job_type, output) = Default::default();
-        let spec = JobSpec {
-            name: name_,
-            program: Program::Bundled,
-            side_files: Vec::new(),
-            has_steps: false,
-            job_type,
-            job: Vec::new(),
-            properties,
-            maps,
-            reducers,
-            output,
-            overwrite: false,
-            nonce: 0,
-        };
+        let spec = JobSpec { properties, maps, reducers, ..JobSpec::default() };
         let credentials =
             Authority::generate().unwrap().issue(&Identity::new(user, Role::User)).unwrap();
         let split = |map: u32| {
@@ -253,10 +244,9 @@ impl Simulation {
     }
 
     fn end_attempt(&mut self, attempt: AttemptId, node: &mut Node, read: BTreeMap<u32, u64>) {
-        // A few maps give other records each time.
         let digest = match attempt.task.kind {
-            TaskKind::Map if attempt.task.index.is_multiple_of(50) => attempt.number.into(),
-            _ => xxhash_rust::xxh3::xxh3_64(format!("{read:?}").as_bytes()),
+            TaskKind::Map => digest_of(attempt),
+            _ => read.clone().into_iter().fold(0, Product::digest_with),
         };
         let mut counters = Counters::default();
         counters.add(&format!("{:?}", attempt.task.kind), 1);
@@ -314,11 +304,10 @@ fn on_a_thousand_failing_nodes_each_task_is_committed_once() {
         let (map_winners, winners) = simulation.ended[&job].1.split_at(maps as usize);
         assert!(map_winners.iter().map(|attempt| attempt.task.index).eq(0..maps));
         assert!(winners.iter().map(|attempt| attempt.task.index).eq(0..reducers));
+        let counted = map_winners.iter().map(|&map| (map.task.index, digest_of(map))).collect();
         assert!(
-            winners
-                .windows(2)
-                .all(|pair| simulation.read_by[&pair[0]] == simulation.read_by[&pair[1]]),
-            "reducers saw different maps"
+            winners.iter().all(|reducer| simulation.read_by[reducer] == counted),
+            "a reducer has read outputs that do not count"
         );
     }
     assert!(simulation.term > 0, "there was no failover");

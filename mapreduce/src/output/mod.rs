@@ -56,7 +56,8 @@ pub trait OutputFormat: Sized {
         Ok(())
     }
 
-    /// Runs when all tasks are done, for the one attempt of each that counts.
+    /// Runs when all tasks are done, for the one attempt of each that counts. If it is repeated, it
+    /// is for the same attempts.
     fn commit_task(_task: &Task, _winner: AttemptId) -> Result<()> {
         Ok(())
     }

@@ -6,13 +6,14 @@
 mod reader;
 #[cfg(test)]
 mod tests;
+#[doc(hidden)]
 pub mod vint;
 mod writable;
 mod writer;
 
 pub use reader::{Record, SequenceReader};
 pub use writable::{Class, Writable};
-pub use writer::{Layout, SequenceWriter};
+pub(crate) use writer::{Layout, SequenceWriter};
 
 /// What every SequenceFile starts with.
 pub const MAGIC: &[u8] = b"SEQ\x06";

@@ -33,7 +33,7 @@ impl FileInfo {
     }
 }
 
-/// The files of a cluster or of this machine. All calls block.
+/// The files of a cluster or of this machine.
 pub trait Storage: Send + Sync {
     /// The absolute form of a path, which need not exist.
     fn absolute(&self, path: &str) -> io::Result<String>;

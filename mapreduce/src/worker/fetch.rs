@@ -6,11 +6,12 @@ use minihdfs_client::Client;
 use minihdfs_proto::Name;
 use minihdfs_proto::rpc::{Peer, ServerName};
 use parking_lot::Mutex;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::Result;
 use crate::engine::Gatherer;
-use crate::protocol::{AttemptId, AwaitMapOutputs, Bookmark, FetchOutputs, ReportLostOutputs};
+use crate::protocol::{
+    AttemptId, AwaitMapOutputs, Bookmark, FetchOutputs, Product, ReportLostOutputs,
+};
 use crate::tasktracker::open_output;
 
 /// The maps of a batch that could not be fetched, and why.
@@ -34,6 +35,7 @@ pub fn all(client: &Client, node: &Name, gatherer: &Gatherer) -> Result<()> {
             batches.entry(output.peer).or_default().push(output.attempt);
         }
 
+        let expected = needed.lock().len();
         let fetchers = batches.len().min(task.tuning.parallel_fetches);
         let batches = Mutex::new(batches.into_iter());
         let fetch_batches = || {
@@ -48,8 +50,8 @@ pub fn all(client: &Client, node: &Name, gatherer: &Gatherer) -> Result<()> {
                     .iter()
                     .filter(|map| lost.as_ref().is_none_or(|(lost, _)| !lost.contains(map)));
                 for map in fetched {
-                    let digest = digests[map].to_le_bytes();
-                    task.product.lock().digest ^= xxh3_64_with_seed(&digest, map.task.index.into());
+                    let read = &mut task.product.lock().digest;
+                    *read = Product::digest_with(*read, (map.task.index, digests[map]));
                 }
                 if let Some((maps, cause)) = lost {
                     needed.lock().extend(maps.iter().map(|map| map.task.index));
@@ -73,6 +75,10 @@ pub fn all(client: &Client, node: &Name, gatherer: &Gatherer) -> Result<()> {
                 })
                 .fold(own, Result::and)
         })?;
+        // The JobTracker may not have heeded the report of a loss, and would offer nothing new.
+        if needed.lock().len() > expected {
+            from = Bookmark::default();
+        }
     }
     Ok(())
 }

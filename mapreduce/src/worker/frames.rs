@@ -1,13 +1,45 @@
 //! Messages between a TaskTracker and a task process: a 32-bit length, then the value.
 
 use std::io::Read;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::ensure;
-use minihdfs_proto::codec;
-use serde::Serialize;
+use minihdfs_client::Member;
+use minihdfs_proto::{Name, codec};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
+use crate::protocol::{JobLaunch, Progress, Success};
+
+/// The first message, which the node's own executable reads.
+#[derive(Serialize, Deserialize)]
+pub struct Startup {
+    pub readable: Vec<PathBuf>,
+    pub private: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+    /// The job's own entries in the node's cache.
+    pub granted: Vec<PathBuf>,
+    pub program: Option<PathBuf>,
+    pub has_own_tmp: bool,
+}
+
+/// The second message. Assignments follow.
+#[derive(Serialize, Deserialize)]
+pub struct Briefing {
+    pub launch: Arc<JobLaunch>,
+    pub namenodes: Vec<Member>,
+    pub node: Name,
+    pub scratch: Vec<PathBuf>,
+    pub side_files: Vec<(String, PathBuf)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum FromWorker {
+    Progress(Progress),
+    Ended(Result<Success, String>),
+}
 
 /// For what a task sends, which its tracker has no reason to trust.
 const MAX_BYTES: usize = 200 << 10;

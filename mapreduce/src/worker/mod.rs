@@ -7,168 +7,42 @@ pub mod frames;
 #[cfg(target_os = "linux")]
 mod own_tmp;
 
-use std::any::Any;
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Context;
-use minihdfs_client::{Client, Member};
-use minihdfs_proto::Name;
+pub use frames::{Briefing, FromWorker, Startup};
+use minihdfs_client::Client;
 use minihdfs_proto::rpc::spawn_runtime;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
-use crate::commit::Staging;
-use crate::engine::{Gatherer, run_map, run_reduce};
-use crate::output::OutputFormat;
-use crate::properties::Tuning;
-use crate::protocol::{
-    Assignment, AttemptId, JobLaunch, JobSpec, Progress, Step, Success, TaskId, TaskKind,
-};
-use crate::storage::{ClusterStorage, Storage};
-use crate::task::catch_panic;
-use crate::{Job, Result, Task};
+use crate::engine::{JobType, Workplace};
+use crate::protocol::{Assignment, JobLaunch, Progress};
+use crate::storage::ClusterStorage;
+use crate::{Job, Result};
 
 /// Set in a task process's environment.
 pub const TASK_VARIABLE: &str = "MINIHDFS_TASK";
 const PROGRESS_EVERY: Duration = Duration::from_millis(200);
 
-/// The first message, which the node's own executable reads.
-#[derive(Serialize, Deserialize)]
-pub struct Startup {
-    pub readable: Vec<PathBuf>,
-    pub private: Vec<PathBuf>,
-    pub writable: Vec<PathBuf>,
-    /// The job's own entries in the node's cache.
-    pub granted: Vec<PathBuf>,
-    pub program: Option<PathBuf>,
-    pub has_own_tmp: bool,
-}
-
-/// The second message. [`Assignment`]s follow.
-#[derive(Serialize, Deserialize)]
-pub struct Briefing {
-    pub launch: Arc<JobLaunch>,
-    pub namenodes: Vec<Member>,
-    pub node: Name,
-    pub scratch: Vec<PathBuf>,
-    pub side_files: Vec<(String, PathBuf)>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub enum FromWorker {
-    Progress(Progress),
-    Ended(Result<Success, String>),
-}
-
-/// The engine, compiled for one type of job.
-#[derive(Clone, Copy)]
-pub(crate) struct Engine {
-    pub job_type: &'static str,
-    run: fn(&Task, &Assignment, &mut Kept, &mut FetchAll) -> Result<()>,
-}
-
-/// Memory that one task leaves for the next.
-pub(crate) type Kept = Option<Box<dyn Any>>;
-pub(crate) type FetchAll<'a> = dyn FnMut(&Gatherer) -> Result<()> + 'a;
-
-impl Engine {
-    pub fn of<J: Job>() -> Self {
-        Self { job_type: std::any::type_name::<J>(), run: run::<J> }
-    }
-
-    pub fn run(
-        &self,
-        task: Task,
-        assignment: &Assignment,
-        kept: &mut Kept,
-        fetch_all: &mut FetchAll,
-    ) -> Result<Success> {
-        catch_panic(|| (self.run)(&task, assignment, kept, fetch_all))?;
-        Ok(Success { product: task.product.into_inner(), counters: task.counters.into_inner() })
-    }
-}
-
-fn run<J: Job>(
-    task: &Task,
-    assignment: &Assignment,
-    kept: &mut Kept,
-    fetch_all: &mut FetchAll,
-) -> Result<()> {
-    let TaskId { kind, index } = task.attempt.task;
-    match Step::ALL.get(index as usize).filter(|_| kind == TaskKind::Step) {
-        Some(Step::SetUp) => return J::Output::set_up_job(task),
-        Some(Step::Abort) => return J::Output::abort_job(task),
-        Some(Step::Commit) => {
-            assignment
-                .winners
-                .iter()
-                .try_for_each(|&winner| J::Output::commit_task(task, winner))?;
-            return J::Output::commit_job(task);
-        }
-        None => {}
-    }
-    let outcome = catch_panic(|| {
-        J::Output::set_up_task(task)?;
-        if kind == TaskKind::Map {
-            run_map::<J>(task, &assignment.splits, kept)
-        } else {
-            run_reduce::<J>(task, fetch_all)
-        }
-    });
-    outcome.inspect_err(|_| {
-        J::Output::abort_task(task)
-            .unwrap_or_else(|error| eprintln!("the task's abort failed too: {error:#}"))
-    })
-}
-
-/// What all of a job's tasks in one process have in common.
-pub(crate) struct Workplace {
-    pub spec: Arc<JobSpec>,
-    pub storage: Arc<dyn Storage>,
-    pub scratch: Vec<PathBuf>,
-    pub side_files: Vec<(String, PathBuf)>,
-}
-
-impl Workplace {
-    pub fn task(&self, attempt: AttemptId, progress: Arc<Mutex<Progress>>) -> Result<Task> {
-        Ok(Task {
-            attempt,
-            started: Instant::now(),
-            spec: self.spec.clone(),
-            tuning: Tuning::from(&self.spec.properties)?,
-            storage: self.storage.clone(),
-            output_prefix: Staging::of(&self.spec, &*self.storage).prefix(attempt),
-            scratch: self.scratch.clone(),
-            side_files: self.side_files.clone(),
-            folder: Mutex::default(),
-            product: Mutex::default(),
-            split: Mutex::default(),
-            counters: Mutex::default(),
-            progress,
-        })
-    }
-}
-
 /// The types of job that a program can run.
 ///
-/// ```no_run
+/// ```
 /// # use minihdfs_mapreduce::{Jobs, jobs::WordCount};
 /// Jobs::default().with::<WordCount>().serve();
 /// // Only the process that the user started gets here.
 /// ```
 #[derive(Default)]
-pub struct Jobs(Vec<Engine>);
+pub struct Jobs(Vec<JobType>);
 
 impl Jobs {
     /// Adds a type of job that this executable can run.
     pub fn with<J: Job>(mut self) -> Self {
-        self.0.push(Engine::of::<J>());
+        self.0.push(JobType::of::<J>());
         self
     }
 
@@ -199,8 +73,8 @@ impl Jobs {
         rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
         let briefing: Briefing = frames::read(&mut socket)?;
         let JobLaunch { spec, credentials, .. } = &*briefing.launch;
-        let engine = self.0.iter().find(|engine| engine.job_type == spec.job_type);
-        let engine = engine.with_context(|| {
+        let job_type = self.0.iter().find(|known| known.name == spec.job_type);
+        let job_type = job_type.with_context(|| {
             format!("the program has not registered {} with `Jobs::with`", spec.job_type)
         })?;
 
@@ -229,7 +103,7 @@ impl Jobs {
             if !briefing.side_files.is_empty() {
                 std::env::set_current_dir(task.folder()?)?;
             }
-            let outcome = engine.run(task, &assignment, &mut kept, &mut |gatherer| {
+            let outcome = job_type.run(task, &assignment, &mut kept, &mut |gatherer| {
                 fetch::all(&client, &briefing.node, gatherer)
             });
             std::io::stdout().flush()?;

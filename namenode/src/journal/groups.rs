@@ -10,6 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use minihdfs_proto::codec;
+use parking_lot::RwLock;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -29,6 +30,8 @@ const PURGE_STEP: usize = 1000;
 pub struct Groups {
     store: Store,
     mark: Arc<Mark>,
+    /// sled's iterators see changes, so a read could join the old and new pieces of a group.
+    truncation: Arc<RwLock<()>>,
 }
 
 fn first_key(index: u64) -> Key {
@@ -52,7 +55,8 @@ impl Groups {
     }
 
     pub fn open(path: &Path) -> io::Result<Self> {
-        let groups = Self { store: Store::open(path)?, mark: Arc::new(Mark::open(path)?) };
+        let (store, mark) = (Store::open(path)?, Arc::new(Mark::open(path)?));
+        let groups = Self { store, mark, truncation: Arc::default() };
         match groups.get(FORMAT)? {
             Some(FORMAT_VERSION) => {
                 let last = groups.last()?.max(groups.purged()?);
@@ -116,6 +120,7 @@ impl Groups {
         if range.is_empty() {
             return Ok(entries);
         }
+        let _no_truncation = self.truncation.read();
         let start = self.group_at(range.start)?.unwrap_or(range.start);
         let mut pieces = self.store.range(first_key(start)..first_key(range.end)).peekable();
         let mut group = Vec::new();
@@ -148,6 +153,7 @@ impl Groups {
             batch.remove(piece?.0);
         }
         put_group(&mut batch, &self.read(start..index)?);
+        let _no_reads = self.truncation.write();
         self.store.commit(batch)
     }
 

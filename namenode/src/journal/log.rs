@@ -6,7 +6,6 @@ use std::io;
 use std::ops::{Bound, RangeBounds};
 use std::sync::{Arc, mpsc};
 
-use futures::{StreamExt, TryStreamExt};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogState, RaftLogReader};
 use parking_lot::Mutex;
@@ -142,26 +141,6 @@ impl RaftLogReader<Types> for Log {
 
     async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<LogEntry>> {
         self.try_get_log_entries(start..end.min(start + READ_STEP)).await
-    }
-
-    async fn entries_stream<R>(
-        &mut self,
-        range: R,
-    ) -> impl futures::Stream<Item = io::Result<LogEntry>> + Send
-    where
-        R: RangeBounds<u64> + Clone + Debug + Send,
-    {
-        // The default would read the whole range into memory, and at start that is the whole log.
-        let (start, end) = half_open(&range);
-        let steps = futures::stream::try_unfold(
-            (self.clone(), start),
-            move |(mut log, start)| async move {
-                let entries = log.limited_get_log_entries(start, end).await?;
-                let next = entries.last().map(|entry| (log, entry.log_id.index + 1));
-                io::Result::Ok(next.map(|next| (futures::stream::iter(entries).map(Ok), next)))
-            },
-        );
-        steps.try_flatten()
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {

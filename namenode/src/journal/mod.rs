@@ -30,7 +30,7 @@ pub use restore::{Restored, restore};
 use serde::{Deserialize, Serialize};
 
 use crate::state::{Entry, Image, Outcome};
-use crate::{NameNode, Seat, Settings};
+use crate::{NameNode, Settings, Site};
 
 openraft::declare_raft_types!(pub Types: D = Entry, R = Outcome, NodeId = MemberId, Node = Member);
 
@@ -69,14 +69,14 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// Starts from what the seat's folder holds. With nothing there, it founds a cluster if it knows
+    /// Starts from what the site's folder holds. With nothing there, it founds a cluster if it knows
     /// of no other NameNode, and otherwise waits to be sent theirs.
     pub async fn open(
-        seat: &Seat,
+        site: &Site,
         settings: Settings,
         now: Tick,
     ) -> Result<(Self, Arc<Mutex<NameNode>>)> {
-        let Seat { folder, me, known, endpoint } = seat;
+        let Site { folder, me, known, endpoint } = site;
         let is_alone =
             known.iter().all(|other| other.name == me.name || other.address == me.address);
         if !folder.join(LOG).exists() {

@@ -106,42 +106,36 @@ impl Link {
         Ok(peer)
     }
 
-    /// Runs an exchange apart from Raft, which gives up on some sooner than a connection can fail.
-    async fn exchange<T, F>(
-        &self,
-        run: impl FnOnce(Endpoint, Peer) -> F + Send + 'static,
-    ) -> Result<T>
-    where
-        T: Send + 'static,
-        F: Future<Output = Result<T>> + Send,
-    {
-        let link = Self { network: self.network.clone(), id: self.id, member: self.member.clone() };
-        let exchange = async move {
-            let Shared { endpoint, routes, expulsion, .. } = &*link.network;
-            let failures_before = routes.lock().entry(link.id).or_default().failures;
-            let result = async { run(endpoint.clone(), link.peer().await?).await }.await;
-            match &result {
-                Err(error @ Error::Denied(_)) => drop(expulsion.send_replace(Some(error.clone()))),
-                Err(Error::Invalid(_)) | Ok(_) => {}
-                Err(_) => {
-                    let mut routes = routes.lock();
-                    let route = routes.entry(link.id).or_default();
-                    if route.failures == failures_before {
-                        *route = Route { peer: None, failures: failures_before + 1 };
-                    }
+    /// After a failure, the next exchange tries another of the member's addresses.
+    async fn exchange<T>(&self, run: impl AsyncFnOnce(Endpoint, Peer) -> Result<T>) -> Result<T> {
+        let Shared { endpoint, routes, expulsion, .. } = &*self.network;
+        let failures_before = routes.lock().entry(self.id).or_default().failures;
+        let result = async { run(endpoint.clone(), self.peer().await?).await }.await;
+        match &result {
+            Err(error @ Error::Denied(_)) => drop(expulsion.send_replace(Some(error.clone()))),
+            Err(Error::Invalid(_)) | Ok(_) => {}
+            Err(_) => {
+                let mut routes = routes.lock();
+                let route = routes.entry(self.id).or_default();
+                if route.failures == failures_before {
+                    *route = Route { peer: None, failures: failures_before + 1 };
                 }
             }
-            result
-        };
-        tokio::spawn(exchange).await.map_err(|_| Error::NotLeader)?
+        }
+        result
     }
 
+    /// It runs apart from Raft, so that a failure is noted even if Raft has stopped waiting.
     async fn call<T: Send + Sync + 'static>(&self, message: T) -> Result<<To<T> as Call>::Reply>
     where
         To<T>: Call,
     {
+        let link = Self { network: self.network.clone(), id: self.id, member: self.member.clone() };
         let call = To(self.id, message);
-        self.exchange(async move |endpoint, peer| endpoint.call(&peer, &call).await).await
+        let send = async move |endpoint: Endpoint, peer: Peer| endpoint.call(&peer, &call).await;
+        tokio::spawn(async move { link.exchange(send).await })
+            .await
+            .map_err(|_| Error::NotLeader)?
     }
 }
 
@@ -205,7 +199,9 @@ impl RaftNetworkV2<Types> for Link {
         let call: Install = To(self.id, (vote, meta, length));
         let send = async move |endpoint: Endpoint, peer| {
             let Stream { mut sender, mut receiver } = endpoint.open(&peer, &call).await?;
-            sender.send_file(snapshot).await?;
+            if let Err(error) = sender.send_file(snapshot).await {
+                return Err(receiver.refusal_or(error).await);
+            }
             receiver.receive_patiently(1 << 20).await?
         };
         tokio::select! {

@@ -111,7 +111,7 @@ impl NameNode {
     fn too_few_nodes(&self, needed: usize, room: u64) -> Error {
         let unusable = self.nodes.members().filter(|(_, node)| !node.accepts(room));
         let reasons: Vec<_> =
-            unusable.take(5).map(|(_, node)| super::report::why_unusable(node)).collect();
+            unusable.take(5).map(|(_, node)| super::cluster_report::why_unusable(node)).collect();
         let reasons =
             if reasons.is_empty() { "none has joined".to_owned() } else { reasons.join("; ") };
         Error::NotReady(format!(

@@ -55,7 +55,7 @@ impl Leases {
 }
 
 impl NameNode {
-    pub fn renew_lease(&mut self, lease: Lease) -> Result<()> {
+    pub(crate) fn renew_lease(&mut self, lease: Lease) -> Result<()> {
         self.state.leased(lease)?;
         if self.leases.taken_over.contains(&(lease.file, lease.id)) {
             return Err(Error::LeaseLost);
@@ -64,18 +64,18 @@ impl NameNode {
         Ok(())
     }
 
-    pub fn inspect_lease(&mut self, lease: Lease) -> Result<Opened> {
+    pub(crate) fn inspect_lease(&mut self, lease: Lease) -> Result<Opened> {
         let lease = self.state.current(lease)?;
         self.renew_lease(lease)?;
         self.state.require_room_to_grow(lease)?;
         Ok(Opened { block: None, ..self.opened(lease)? })
     }
 
-    pub fn renew_leases(&mut self, id: LeaseId) {
+    pub(crate) fn renew_leases(&mut self, id: LeaseId) {
         self.leases.renewed.insert(id, self.now);
     }
 
-    pub fn recover(&mut self, Recover { lease, acknowledged }: &Recover) -> Result<u64> {
+    pub(crate) fn recover(&mut self, Recover { lease, acknowledged }: &Recover) -> Result<u64> {
         self.renew_lease(*lease)?;
         let (file, open) = self.state.leased(*lease)?;
         match &open.block {

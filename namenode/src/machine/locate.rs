@@ -12,7 +12,7 @@ use crate::state::Actor;
 const LOCATIONS_PAGE: usize = 1000;
 
 impl NameNode {
-    pub fn locate(
+    pub(crate) fn locate(
         &mut self,
         caller: &Identity,
         Locate { file, range }: &Locate,
@@ -59,7 +59,7 @@ impl NameNode {
         Ok(Locations { status: self.state.status(file), version: self.state.version(file), blocks })
     }
 
-    pub fn suspect_replica(
+    pub(crate) fn suspect_replica(
         &mut self,
         SuspectReplica { token, node }: &SuspectReplica,
     ) -> Result<()> {

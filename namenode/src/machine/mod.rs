@@ -4,15 +4,15 @@
 mod balance;
 mod block_map;
 mod changes;
+mod cluster_report;
 mod fsck;
 mod leadership;
 mod leases;
 mod locate;
+mod node_reports;
 mod nodes;
 mod placement;
 mod repair;
-mod report;
-mod reports;
 mod vitals;
 
 use std::collections::BTreeSet;
@@ -148,7 +148,7 @@ impl NameNode {
     }
 
     /// Whether the next tick has work that should not wait for the timer.
-    pub fn is_busy(&self) -> bool {
+    pub(crate) fn is_busy(&self) -> bool {
         self.term().is_some() && self.state.has_unreclaimed() || self.repair.is_scanning()
     }
 
@@ -201,12 +201,12 @@ impl NameNode {
     }
 
     /// The names of the nodes that have been given orders since the last call.
-    pub fn take_nodes_with_orders(&mut self) -> Vec<Name> {
+    pub(crate) fn take_nodes_with_orders(&mut self) -> Vec<Name> {
         let ids: BTreeSet<NodeId> = std::mem::take(&mut self.nodes.with_new_orders);
         ids.into_iter().map(|id| self.nodes[id].name.clone()).collect()
     }
 
-    pub fn stat(&self, caller: &Identity, path: &DfsPath) -> Result<FileStatus> {
+    pub(crate) fn stat(&self, caller: &Identity, path: &DfsPath) -> Result<FileStatus> {
         Ok(self.state.status(self.state.find(&Actor::of(caller)?, path)?))
     }
 
@@ -214,11 +214,16 @@ impl NameNode {
         self.state.list(&Actor::of(caller)?, path, after)
     }
 
-    pub fn summarize(&self, caller: &Identity, path: &DfsPath) -> Result<Summary> {
+    pub(crate) fn summarize(&self, caller: &Identity, path: &DfsPath) -> Result<Summary> {
         self.state.summarize(&Actor::of(caller)?, path)
     }
 
-    pub fn check_access(&self, caller: &Identity, path: &DfsPath, access: u16) -> Result<()> {
+    pub(crate) fn check_access(
+        &self,
+        caller: &Identity,
+        path: &DfsPath,
+        access: u16,
+    ) -> Result<()> {
         let actor = Actor::of(caller)?;
         self.state.require(&actor, self.state.find(&actor, path)?, access)
     }

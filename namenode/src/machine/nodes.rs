@@ -65,6 +65,20 @@ pub struct Link {
 }
 
 impl Link {
+    pub fn new(session: Session, registration: Register, had_replicas: bool) -> Self {
+        Self {
+            session: Some(session),
+            registration,
+            outbox: Outbox::default(),
+            has_reported: false,
+            had_replicas,
+            doubts: false,
+            obeys: false,
+            foreign_replicas: 0,
+            rival: None,
+        }
+    }
+
     pub fn end(&mut self) {
         self.session = None;
         (self.has_reported, self.obeys) = (false, false);

@@ -78,3 +78,60 @@ pub fn most_dispensable(nodes: &Nodes, blocks: &BlockMap, holders: &[NodeId]) ->
     };
     holders.iter().copied().max_by_key(|&node| (crowding(nodes, node, holders), fullness(node)))
 }
+
+#[cfg(test)]
+mod tests {
+    use minihdfs_proto::admin::Service;
+    use minihdfs_proto::heartbeat::{DiskUsage, Load, Process, Register};
+    use minihdfs_proto::software::Software;
+    use minihdfs_proto::{Session, Tick};
+    use rand::SeedableRng;
+
+    use super::*;
+    use crate::machine::nodes::Link;
+
+    fn hundred_nodes(racks: u16) -> Nodes {
+        let mut nodes = Nodes::default();
+        let names: Vec<_> =
+            (0..100).map(|it| (format!("dn{it}").into(), Service::Active)).collect();
+        nodes.mirror(&names, Tick(0));
+        for (number, node) in (0..).zip(nodes.iter_mut()) {
+            let disk = DiskUsage {
+                folder: String::new(),
+                capacity: 1,
+                used: 0,
+                available: 1,
+                failure: None,
+            };
+            let registration = Register {
+                addresses: Vec::new(),
+                local_socket: None,
+                gateway: None,
+                rack: (number % racks).to_string().into(),
+                machine: node.name.clone(),
+                process: Process { pid: 0, nonce: 0 },
+                software: Software::this(),
+                history: None,
+                load: Load { disks: vec![disk], ..Load::default() },
+            };
+            node.link = Some(Link::new(Session(0), registration, false));
+        }
+        nodes
+    }
+
+    #[test]
+    fn a_sample_is_used_only_where_it_spreads_a_block_fully() {
+        let (rng, near, suits) = (&mut StdRng::seed_from_u64(1), NodeId(7), |it: NodeId| it.0 < 90);
+        assert_eq!(quick_pipeline(&hundred_nodes(2), suits, &[], 3, rng), None);
+
+        let (nodes, mut used) = (hundred_nodes(10), std::collections::BTreeSet::new());
+        for _ in 0..1000 {
+            let found = quick_pipeline(&nodes, suits, &[near], 3, rng).unwrap();
+            let [a, b, c] = [0, 1, 2].map(|place| nodes[found[place]].rack());
+            assert!(found[0] == near && a != b && b != c && a != c);
+            used.extend(found);
+        }
+        // All that suit, but for the others in the rack of the first.
+        assert_eq!(used.len(), 90 - 8);
+    }
+}

@@ -11,7 +11,7 @@ use minihdfs_proto::security::{Credentials, Identity};
 use minihdfs_proto::{Error, Result};
 
 use super::Server;
-use crate::audit;
+use super::audit;
 
 pub fn add_routes(server: &Arc<Server>, router: &mut Router) {
     router.unary(server, |server, caller, Stat(path)| async move {

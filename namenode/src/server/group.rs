@@ -91,6 +91,8 @@ impl Server {
     }
 
     async fn lead(&self) {
+        // Raft takes no entry until a majority has answered the new leader; votes do not count.
+        let _ = self.journal.confirm_leadership().await;
         let first = self.with(NameNode::begin_term);
         let _ = self.journal.commit(first).await;
         let Some(term) = self.with(NameNode::take_lead) else { return sleep(SECOND / 50).await };

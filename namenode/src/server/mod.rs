@@ -1,6 +1,7 @@
 //! The shell around the state machine: it answers calls, journals entries and keeps time.
 
 mod admin;
+mod audit;
 mod clients;
 mod datanodes;
 mod group;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use audit::Audit;
 use minihdfs_proto::group::Member;
 use minihdfs_proto::rpc::{Endpoint, NameNodes, Router};
 use minihdfs_proto::security::{Authority, Credentials, Identity, Principal, Role};
@@ -19,7 +21,6 @@ use minihdfs_proto::{Clock, Error, Name, Result, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-use crate::audit::Audit;
 use crate::journal::Journal;
 use crate::state::{Entry, Outcome};
 use crate::{NameNode, Settings};
@@ -33,7 +34,7 @@ const LONG_LOG: u64 = 50_000;
 const RESERVED_BYTES: u64 = 16 << 20;
 
 /// Where a NameNode runs.
-pub struct Seat {
+pub struct Site {
     /// The caller has locked it.
     pub folder: PathBuf,
     pub me: Member,
@@ -62,22 +63,22 @@ pub struct Server {
 
 impl Server {
     pub async fn open(
-        seat: Seat,
+        site: Site,
         authority: Arc<Authority>,
         settings: Settings,
     ) -> Result<Arc<Self>> {
         let clock = Clock::start();
         let checkpoint_every = settings.checkpoint_every.0;
-        let (journal, namenode) = Journal::open(&seat, settings, clock.now()).await?;
+        let (journal, namenode) = Journal::open(&site, settings, clock.now()).await?;
         Ok(Arc::new(Self {
             namenode,
             journal: Arc::new(journal),
-            me: seat.me,
+            me: site.me,
             leadership: watch::Sender::new(None),
             authority,
-            audit: Audit::open(&seat.folder)?,
+            audit: Audit::open(&site.folder)?,
             clock,
-            folder: seat.folder,
+            folder: site.folder,
             checkpoint_every,
             has_room: true.into(),
             doorbells: Mutex::default(),

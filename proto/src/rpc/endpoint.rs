@@ -123,8 +123,10 @@ impl Endpoint {
         let (connection, name) = self.connection(peer).await?;
         let mut stream = Stream::new(in_time(&name, connection.open_bi()).await?, &name);
         let header = frame(&Header { call: C::ID, acting: self.acting.clone() });
-        stream.sender.send_bytes(&mut [header, request]).await?;
-        Ok(stream)
+        match stream.sender.send_bytes(&mut [header, request]).await {
+            Ok(()) => Ok(stream),
+            Err(error) => Err(stream.receiver.refusal_or(error).await),
+        }
     }
 
     fn connection(&self, peer: &Peer) -> Connecting {
@@ -182,7 +184,8 @@ impl Endpoint {
     /// Tells peers that this side is gone, without waiting to hear that they know.
     pub async fn close(&self) {
         self.shared.quic.close(0u32.into(), b"");
-        tokio::task::yield_now().await;
+        // Each connection's own task sends that, perhaps on another thread.
+        let _ = self.shared.runtime.spawn(tokio::task::yield_now()).await;
     }
 }
 

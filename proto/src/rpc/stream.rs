@@ -2,6 +2,7 @@ use std::error::Error as StdError;
 use std::fs::File;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use quinn::ConnectionError;
@@ -97,6 +98,15 @@ impl Receiver {
     /// The server's next reply, or the error that it sent instead.
     pub async fn reply<T: DeserializeOwned>(&mut self) -> Result<T> {
         self.receive(MAX_REPLY_BYTES).await?
+    }
+
+    /// A server that refuses a call stops reading, so sending fails with a less telling `error`.
+    pub async fn refusal_or(&mut self, error: Error) -> Error {
+        let reply = self.receive_patiently::<Result<()>>(MAX_REPLY_BYTES);
+        match tokio::time::timeout(Duration::from_millis(100), reply).await {
+            Ok(Ok(Err(refusal))) => refusal,
+            _ => error,
+        }
     }
 
     pub async fn receive<T: DeserializeOwned>(&mut self, max_bytes: usize) -> Result<T> {

@@ -23,7 +23,7 @@ pub(super) fn store(task: &Task) -> Result<()> {
             let name = path.strip_prefix(&top)?;
             if entry.file_type()?.is_dir() {
                 folders.push(path);
-            } else if name != "_SUCCESS" {
+            } else if name != crate::commit::SUCCESS {
                 store_file(task, &path, name)
                     .with_context(|| format!("cannot add {name:?} to the output"))?;
             }

@@ -28,23 +28,25 @@ impl JobTracker {
         let tracker = self.clone();
         router.guard(move |caller| tracker.vouch_for(caller));
 
-        router.unary(self, |office, caller, call| office.ask(move |it| submit(it, caller, call)));
-        router.unary(self, |office, caller, call| office.ask(move |it| watch(it, caller, call)));
-        router.unary(self, |office, caller, call| office.ask(move |it| kill(it, caller, call)));
-        router.unary(self, |office, caller, call| office.ask(move |it| list(it, caller, call)));
-        router.unary(self, |office, caller, call| office.ask(move |it| inspect(it, caller, call)));
-        router.unary(self, |office, caller, call| office.ask(move |it| register(it, caller, call)));
-        router.unary(self, |office, caller, call| {
-            office.ask(move |it| poll_orders(it, caller, call))
+        router.unary(self, |tracker, caller, call| tracker.ask(move |it| submit(it, caller, call)));
+        router.unary(self, |tracker, caller, call| tracker.ask(move |it| watch(it, caller, call)));
+        router.unary(self, |tracker, caller, call| tracker.ask(move |it| kill(it, caller, call)));
+        router.unary(self, |tracker, caller, call| tracker.ask(move |it| list(it, caller, call)));
+        router
+            .unary(self, |tracker, caller, call| tracker.ask(move |it| inspect(it, caller, call)));
+        router
+            .unary(self, |tracker, caller, call| tracker.ask(move |it| register(it, caller, call)));
+        router.unary(self, |tracker, caller, call| {
+            tracker.ask(move |it| poll_orders(it, caller, call))
         });
-        router.unary(self, |office, caller, call| {
-            office.ask(move |it| report_attempts(it, caller, call))
+        router.unary(self, |tracker, caller, call| {
+            tracker.ask(move |it| report_attempts(it, caller, call))
         });
-        router.unary(self, |office, caller, call| {
-            office.ask(move |it| await_map_outputs(it, caller, call))
+        router.unary(self, |tracker, caller, call| {
+            tracker.ask(move |it| await_map_outputs(it, caller, call))
         });
-        router.unary(self, |office, caller, call| {
-            office.ask(move |it| report_lost_outputs(it, caller, call))
+        router.unary(self, |tracker, caller, call| {
+            tracker.ask(move |it| report_lost_outputs(it, caller, call))
         });
     }
 
@@ -55,9 +57,9 @@ impl JobTracker {
         else {
             return Ok(());
         };
-        let tracker = self.incumbent()?;
+        let incumbent = self.incumbent()?;
         let is_running =
-            |id| tracker.scheduler.lock().job(id).is_some_and(|job| job.ending.is_none());
+            |id| incumbent.scheduler.lock().job(id).is_some_and(|job| job.ending.is_none());
         if work.parse().is_ok_and(is_running) {
             return Ok(());
         }
@@ -88,115 +90,117 @@ fn may_see(caller: &Identity, owner: &Name) -> bool {
     caller.is_superuser() || caller.role == Role::User && caller.name == *owner
 }
 
-async fn submit(tracker: Arc<Incumbent>, caller: Identity, submit: Submit) -> Result<JobId> {
+async fn submit(incumbent: Arc<Incumbent>, caller: Identity, submit: Submit) -> Result<JobId> {
     match caller.role {
         Role::User | Role::Admin if caller.lent_for.is_none() => {
-            tracker.submit(caller, submit).await
+            incumbent.submit(caller, submit).await
         }
         _ => Err(Error::Denied("only a user may submit a job, not a node or a task".to_owned())),
     }
 }
 
 async fn watch(
-    tracker: Arc<Incumbent>,
+    incumbent: Arc<Incumbent>,
     caller: Identity,
     WatchJob { job, wait }: WatchJob,
 ) -> Result<JobStatus> {
-    tracker.await_progress(wait.min(LONGEST_WATCH), |scheduler| scheduler.job(job).is_none()).await;
-    tracker.status(&caller, job).await
+    incumbent
+        .await_progress(wait.min(LONGEST_WATCH), |scheduler| scheduler.job(job).is_none())
+        .await;
+    incumbent.status(&caller, job).await
 }
 
-async fn kill(tracker: Arc<Incumbent>, caller: Identity, KillJob(job): KillJob) -> Result<()> {
+async fn kill(incumbent: Arc<Incumbent>, caller: Identity, KillJob(job): KillJob) -> Result<()> {
     // Nobody knows whose such a job is.
-    if caller.is_superuser() && tracker.stuck.lock().remove(&job).is_some() {
-        return tracker.records.delete::<Running>(job).await;
+    if caller.is_superuser() && incumbent.stuck.lock().remove(&job).is_some() {
+        return incumbent.records.delete::<Running>(job).await;
     }
-    tracker.status(&caller, job).await?;
-    tracker.with(|scheduler| scheduler.stop(job, JobState::Killed, None));
+    incumbent.status(&caller, job).await?;
+    incumbent.with(|scheduler| scheduler.stop(job, JobState::Killed, None));
     // Until its files are gone, the next JobTracker would go on with it.
-    tracker.await_progress(LONGEST_WATCH, |scheduler| scheduler.job(job).is_none()).await;
+    incumbent.await_progress(LONGEST_WATCH, |scheduler| scheduler.job(job).is_none()).await;
     Ok(())
 }
 
-async fn list(tracker: Arc<Incumbent>, caller: Identity, _: ListJobs) -> Result<Vec<JobStatus>> {
-    let mut ids: Vec<_> = tracker.scheduler.lock().jobs().map(|job| job.launch.id).collect();
-    ids.extend(tracker.unsaved.lock().keys());
-    ids.extend(tracker.records.list::<JobDetails>().await?.into_iter().map(|(id, _)| id));
+async fn list(incumbent: Arc<Incumbent>, caller: Identity, _: ListJobs) -> Result<Vec<JobStatus>> {
+    let mut ids: Vec<_> = incumbent.scheduler.lock().jobs().map(|job| job.launch.id).collect();
+    ids.extend(incumbent.unsaved.lock().keys());
+    ids.extend(incumbent.records.list::<JobDetails>().await?.into_iter().map(|(id, _)| id));
     ids.sort();
     ids.dedup();
     // This leaves out other users' jobs, and those that have expired meanwhile.
-    let statuses = stream::iter(ids).map(|id| tracker.status(&caller, id)).buffered(32);
+    let statuses = stream::iter(ids).map(|id| incumbent.status(&caller, id)).buffered(32);
     Ok(statuses.filter_map(|status| std::future::ready(status.ok())).collect().await)
 }
 
 async fn inspect(
-    tracker: Arc<Incumbent>,
+    incumbent: Arc<Incumbent>,
     caller: Identity,
     InspectJob(id): InspectJob,
 ) -> Result<JobDetails> {
-    tracker.status(&caller, id).await?;
-    match tracker.with(|scheduler| scheduler.details(id)) {
+    incumbent.status(&caller, id).await?;
+    match incumbent.with(|scheduler| scheduler.details(id)) {
         Some(details) => Ok(details),
-        None => tracker.finished(id).await.map(Arc::unwrap_or_clone),
+        None => incumbent.finished(id).await.map(Arc::unwrap_or_clone),
     }
 }
 
 async fn register(
-    tracker: Arc<Incumbent>,
+    incumbent: Arc<Incumbent>,
     node: Identity,
     call: RegisterTracker,
 ) -> Result<Session> {
     node.require_datanode()?;
     let session = Session(rand::random());
-    tracker.with(|scheduler| scheduler.register(&node.name, call, session));
+    incumbent.with(|scheduler| scheduler.register(&node.name, call, session));
     Ok(session)
 }
 
 async fn report_attempts(
-    tracker: Arc<Incumbent>,
+    incumbent: Arc<Incumbent>,
     node: Identity,
     call: ReportAttempts,
 ) -> Result<()> {
     node.require_datanode()?;
-    tracker.with(|scheduler| scheduler.report(&node.name, call))
+    incumbent.with(|scheduler| scheduler.report(&node.name, call))
 }
 
 async fn report_lost_outputs(
-    tracker: Arc<Incumbent>,
+    incumbent: Arc<Incumbent>,
     task: Identity,
     call: ReportLostOutputs,
 ) -> Result<()> {
     require_task_of(&task, call.reducer.job)?;
-    tracker.with(|scheduler| scheduler.report_lost_outputs(&call));
+    incumbent.with(|scheduler| scheduler.report_lost_outputs(&call));
     Ok(())
 }
 
 async fn poll_orders(
-    tracker: Arc<Incumbent>,
+    incumbent: Arc<Incumbent>,
     node: Identity,
     poll: PollOrders,
 ) -> Result<Vec<TrackerOrder>> {
     node.require_datanode()?;
-    let (doorbell, due) = (tracker.doorbell(&node.name), Instant::now() + HEARTBEAT);
-    let mut orders = tracker.with(|scheduler| scheduler.heartbeat(&node.name, poll))?;
+    let (doorbell, due) = (incumbent.doorbell(&node.name), Instant::now() + HEARTBEAT);
+    let mut orders = incumbent.with(|scheduler| scheduler.heartbeat(&node.name, poll))?;
     while orders.is_empty() && Instant::now() < due {
         let _ = timeout_at(due, doorbell.notified()).await;
-        orders = tracker.with(|scheduler| scheduler.orders(&node.name, poll))?;
+        orders = incumbent.with(|scheduler| scheduler.orders(&node.name, poll))?;
     }
     Ok(orders)
 }
 
 async fn await_map_outputs(
-    tracker: Arc<Incumbent>,
+    incumbent: Arc<Incumbent>,
     task: Identity,
     call: AwaitMapOutputs,
 ) -> Result<(Vec<MapOutput>, Bookmark)> {
     require_task_of(&task, call.job)?;
-    let from = if call.from.term == tracker.term { call.from.next } else { 0 };
+    let from = if call.from.term == incumbent.term { call.from.next } else { 0 };
     let outputs = |scheduler: &Scheduler| {
         scheduler.job(call.job).map_or((Vec::new(), from), |job| job.map_outputs(from))
     };
-    tracker.await_progress(HEARTBEAT, |scheduler| outputs(scheduler).1 > from).await;
-    let (outputs, next) = outputs(&tracker.scheduler.lock());
-    Ok((outputs, Bookmark { term: tracker.term, next }))
+    incumbent.await_progress(HEARTBEAT, |scheduler| outputs(scheduler).1 > from).await;
+    let (outputs, next) = outputs(&incumbent.scheduler.lock());
+    Ok((outputs, Bookmark { term: incumbent.term, next }))
 }

@@ -27,6 +27,7 @@ const UPKEEP_EVERY: Duration = Duration::from_secs(600);
 const EARLY_SAVE: Duration = Duration::from_secs(2);
 const ENDED_UNRECORDED: &str =
     "it ended just as another NameNode took over, and its output is not there";
+const ABORTED_UNRECORDED: &str = "it had failed or been killed when another NameNode took over";
 
 impl Incumbent {
     /// Returns once the job's record is on disk. Its tasks start without waiting for that.
@@ -233,10 +234,14 @@ impl Incumbent {
         let record: Running = self.records.load(id).await?;
         let (submitter, spec, identity) =
             (&record.submitter, &record.submit.spec, record.output_identity);
-        let _ = self.submission(submitter, spec).outcome.set(Ok(id));
+        // While the record could not be read, its submitter may have tried again. The two jobs would
+        // share one staging folder.
+        if *self.submission(submitter, spec).outcome.get_or_init(async || Ok(id)).await != Ok(id) {
+            return self.records.delete::<Running>(id).await;
+        }
         let stage = self.in_staging(submitter, spec, move |staging| {
             let stage = staging.stage(identity)?;
-            if has_ended || stage != Stage::Draft {
+            if has_ended || matches!(stage, Stage::Committed | Stage::Gone) {
                 staging.clean_up()?;
             }
             Ok(stage)
@@ -244,6 +249,12 @@ impl Incumbent {
         let (state, failure) = match stage.await? {
             _ if has_ended => return self.records.delete::<Running>(id).await,
             Stage::Draft => return self.start(id, &record),
+            Stage::Aborted => {
+                self.start(id, &record)?;
+                let cause = Some(ABORTED_UNRECORDED.to_owned());
+                self.with(|scheduler| scheduler.stop(id, JobState::Failed, cause));
+                return Ok(());
+            }
             Stage::Committed => (JobState::Succeeded, None),
             Stage::Gone => (JobState::Failed, Some(ENDED_UNRECORDED.to_owned())),
         };
@@ -254,7 +265,11 @@ impl Incumbent {
 
     pub(super) async fn keep_history_bounded(self: Arc<Self>) {
         loop {
-            self.submissions.lock().retain(|_, submission| submission.at.elapsed() < UPKEEP_EVERY);
+            let running: BTreeSet<_> =
+                self.scheduler.lock().jobs().map(|job| job.launch.spec.nonce).collect();
+            self.submissions.lock().retain(|(_, nonce), submission| {
+                submission.at.elapsed() < UPKEEP_EVERY || running.contains(nonce)
+            });
             let mut unsaved = std::mem::take(&mut *self.unsaved.lock());
             self.unsaved
                 .lock()

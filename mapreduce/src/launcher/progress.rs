@@ -81,7 +81,7 @@ fn new_bars() -> (MultiProgress, [ProgressBar; 2]) {
 }
 
 /// Replaces the characters in a task's words that a terminal would obey instead of show.
-pub fn printable(text: &str) -> String {
+pub fn printable_lines(text: &str) -> String {
     text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "?")
 }
 
@@ -121,7 +121,7 @@ impl JobStatus {
         lines.extend(self.counters.iter().map(|(name, count)| format!("  {name:<30} {count:>15}")));
         lines.extend(self.task_statuses.iter().map(|(task, status)| format!("  {task}: {status}")));
         lines.extend(self.advice().iter().map(|advice| format!("  {advice}")));
-        printable(&lines.join("\n"))
+        printable_lines(&lines.join("\n"))
     }
 
     /// What its author should know about it, in sentences.

@@ -4,7 +4,7 @@ use minihdfs_proto::heartbeat::{
     BlockReport, Heartbeat, Order, Orders, Register, Registered, Replica, ReplicaEvent,
     ReplicaEvents,
 };
-use minihdfs_proto::{BlockId, Error, Name, Outbox, Result, Session, Tick};
+use minihdfs_proto::{BlockId, Error, Name, Result, Session, Tick};
 use rand::RngExt;
 
 use super::NameNode;
@@ -41,17 +41,7 @@ impl NameNode {
         }
         let session = Session(self.rng.random());
         (node.last_heard, node.excused_until) = (self.now, Tick(0));
-        node.link = Some(Link {
-            session: Some(session),
-            registration,
-            outbox: Outbox::default(),
-            has_reported: false,
-            had_replicas: self.blocks.holding(id).replicas > 0,
-            doubts: false,
-            obeys: false,
-            foreign_replicas: 0,
-            rival: None,
-        });
+        node.link = Some(Link::new(session, registration, self.blocks.holding(id).replicas > 0));
         match &mut self.stance {
             Stance::Leading { .. } => self.check_history(id),
             Stance::Following(notes) => {
@@ -73,7 +63,7 @@ impl NameNode {
         let history = link.registration.history.filter(|&history| Some(history) != node.overruled);
         link.doubts = history.is_some_and(|history| !self.state.continues(history));
         if link.doubts {
-            tracing::error!("{}", super::report::doubt(&node.name));
+            tracing::error!("{}", super::cluster_report::doubt(&node.name));
             self.is_in_doubt = true;
         }
     }
@@ -93,7 +83,7 @@ impl NameNode {
     }
 
     /// The orders that are due for a heartbeat that has been waiting.
-    pub fn orders(&mut self, name: &str, heartbeat: &Heartbeat) -> Result<Option<Orders>> {
+    pub(crate) fn orders(&mut self, name: &str, heartbeat: &Heartbeat) -> Result<Option<Orders>> {
         let term = self.term();
         let (_, link) = self.nodes.find(name, heartbeat.session)?;
         let Some(term) = term else { return Ok(None) };
@@ -188,7 +178,7 @@ impl NameNode {
     }
 
     /// Overrules the nodes that remember another history, and lets deletions go on.
-    pub fn confirm_history(&mut self) {
+    pub(crate) fn confirm_history(&mut self) {
         self.is_in_doubt = false;
         for node in self.nodes.iter_mut() {
             let Some(link) = &mut node.link else { continue };
@@ -201,7 +191,7 @@ impl NameNode {
     }
 
     /// Has a few nodes fetch the checkpoint that was just written.
-    pub fn spread_checkpoint(&mut self) {
+    pub(crate) fn spread_checkpoint(&mut self) {
         // In doubt, the copies that the nodes have may be the better ones.
         if self.term().is_some() && !self.is_in_doubt {
             let live = self.nodes.members().filter(|(_, node)| node.accepts(0));

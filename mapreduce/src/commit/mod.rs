@@ -4,16 +4,26 @@
 //! are done, the files of the attempts that count move into a folder there, which one rename then
 //! makes the output. What other attempts wrote is deleted with the rest.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+
+use minihdfs_proto::codec;
 
 use crate::JobError;
 use crate::protocol::{AttemptId, JobSpec};
 use crate::storage::Storage;
 
+/// The empty file that marks a finished output.
+pub const SUCCESS: &str = "_SUCCESS";
+
 #[derive(PartialEq, Eq)]
 pub enum Stage {
     Draft,
+    /// The output format's abort step has begun.
+    Aborted,
     Committed,
     Gone,
 }
@@ -45,6 +55,28 @@ impl<'a> Staging<'a> {
         format!("{}/output", self.folder())
     }
 
+    /// What later JobTrackers need to know is noted beside the draft.
+    fn mark(&self, name: &str) -> String {
+        format!("{}/{name}", self.folder())
+    }
+
+    /// From now on the job cannot succeed, whichever JobTracker goes on with it.
+    pub fn note_abort(&self) -> io::Result<()> {
+        self.storage.mkdirs(&self.mark("aborted"), true)
+    }
+
+    /// The winners that the first commit step was given, though a later JobTracker may have others.
+    pub fn first_winners(&self, winners: &[AttemptId]) -> Result<Vec<AttemptId>, JobError> {
+        let (path, mut bytes) = (self.mark("winners"), Vec::new());
+        if self.storage.stat(&path)?.is_none() {
+            let mut file = self.storage.create(&path)?;
+            file.write_vec(codec::encode(winners))?;
+            file.close()?;
+        }
+        self.storage.open(&path)?.read_to_end(&mut bytes)?;
+        Ok(codec::decode(&bytes)?)
+    }
+
     /// The start of the path of each file that `attempt` writes.
     pub fn prefix(&self, attempt: AttemptId) -> String {
         format!("{}/{attempt}-", self.folder())
@@ -64,6 +96,7 @@ impl<'a> Staging<'a> {
         };
         Ok(match (is_at(&self.draft())?, is_at(&self.spec.output)?) {
             (_, true) => Stage::Committed,
+            (true, false) if self.storage.stat(&self.mark("aborted"))?.is_some() => Stage::Aborted,
             (true, false) => Stage::Draft,
             (false, false) => Stage::Gone,
         })
@@ -86,19 +119,14 @@ impl<'a> Staging<'a> {
                 (staged(&self.prefix(attempt), name), format!("{draft}/{name}"))
             })
             .collect();
-        let mut strays = self.files_below(&draft)?;
-        if !strays.is_empty() {
-            let unmoved = self.files_below(&self.folder())?;
-            moves.retain(|(from, to)| unmoved.contains(from) || !strays.remove(to));
-            strays.iter().try_for_each(|stray| self.storage.delete_tree(stray))?;
-        }
+        self.skip_what_was_moved(&mut moves)?;
         let folders: BTreeSet<_> =
             writers.keys().filter_map(|name| name.rsplit_once('/')).map(|it| it.0).collect();
         folders
             .iter()
             .try_for_each(|folder| self.storage.mkdirs(&format!("{draft}/{folder}"), false))?;
         self.storage.rename_all(&moves)?;
-        self.storage.create(&format!("{draft}/_SUCCESS"))?.close()?;
+        self.storage.create(&format!("{draft}/{SUCCESS}"))?.close()?;
         if self.spec.overwrite && self.storage.stat(output)?.is_some() {
             return Ok(self.storage.supersede(output, &draft)?);
         }
@@ -106,6 +134,26 @@ impl<'a> Staging<'a> {
             io::ErrorKind::AlreadyExists => JobError::OutputExists(output.clone()),
             _ => error.into(),
         })
+    }
+
+    /// Keeps what an earlier commit has moved for the same winners, and deletes the rest of the draft.
+    fn skip_what_was_moved(&self, moves: &mut Vec<(String, String)>) -> io::Result<()> {
+        let mut strays = self.files_below(&self.draft())?;
+        if strays.is_empty() {
+            return Ok(());
+        }
+        let (unmoved, replaced) = (self.files_below(&self.folder())?, self.mark("replaced"));
+        let count = moves.len();
+        moves.retain(|(from, to)| unmoved.contains(from) || !strays.remove(to));
+        // A file's name says whose it is only as long as none has taken another's place.
+        if moves.len() < count && self.storage.stat(&replaced)?.is_some() {
+            return Err(io::Error::other(
+                "failovers have cut the commit short twice; run it again",
+            ));
+        } else if moves.iter().any(|(_, to)| strays.contains(to)) {
+            self.storage.mkdirs(&replaced, true)?;
+        }
+        strays.iter().try_for_each(|stray| self.storage.delete_tree(stray))
     }
 
     fn files_below(&self, folder: &str) -> io::Result<BTreeSet<String>> {

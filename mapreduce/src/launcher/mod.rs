@@ -1,45 +1,39 @@
 //! The command line that every job has, bundled or not.
 
+mod attend;
+mod hadoop_log;
+mod hadoop_options;
+mod hadoop_xml;
+mod progress;
+
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
+use attend::{interruptibly, print, require_success};
 use clap::{Args, FromArgMatches};
 use minihdfs_client::{Home, Properties};
-use parking_lot::Mutex;
+pub use progress::printable_lines;
 
-use crate::progress::{ProgressView, printable};
 use crate::properties::{ALL, REDUCERS};
-use crate::protocol::{JobState, JobStatus};
-use crate::{Job, JobHandle, Jobs, Plan, Result, Runner, configuration, hadoop_log};
+use crate::protocol::JobStatus;
+use crate::{Job, JobHandle, Jobs, Plan, Result, Runner};
 
-const USAGE_ERROR: u8 = 255;
-/// Hadoop's options that have no meaning here, each with the reason.
-const REFUSED_OPTIONS: [(&str, &str); 7] = [
-    ("-dfs", "HDFS_HOME chooses the cluster, and --local local files"),
-    ("-fs", "HDFS_HOME chooses the cluster, and --local local files"),
-    ("-inputreader", "it names a Java class; see textinputformat.record.delimiter"),
-    ("-io", "commands read and print lines of text"),
-    ("-libjars", "Java does not run here"),
-    ("-mapdebug", "a failed job shows its task's last words, and `hdfs job logs` has more"),
-    ("-reducedebug", "a failed job shows its task's last words, and `hdfs job logs` has more"),
-];
-/// Hadoop's older options, each with the one that has replaced it.
-const OLD_OPTIONS: [(&str, &str); 4] = [
-    ("-cacheArchive", "-archives"),
-    ("-cacheFile", "-files"),
-    ("-file", "-files"),
-    ("-jobconf", "-D"),
-];
+/// The exit code for a command line that cannot be understood, as in Hadoop.
+pub const USAGE_ERROR: u8 = 255;
+
+/// Prints a complaint about the command line, or the help that it asked for.
+pub fn explain_usage(error: &clap::Error) -> ExitCode {
+    let _ = error.print();
+    if error.use_stderr() { USAGE_ERROR.into() } else { ExitCode::SUCCESS }
+}
 
 /// The whole `main` of a program with one job, whose fields are its own options.
 /// It is called as `PROGRAM [OPTIONS] INPUT... OUTPUT`.
 pub fn main<J: Job + Args>() -> ExitCode {
     Jobs::default().with::<J>().serve();
     let name = std::env::args().next().unwrap_or_default();
-    Launcher::main(&name, std::env::args_os().skip(1), false, Launcher::run_with::<J>)
+    Launcher::main(&name, std::env::args_os().skip(1), Launcher::run_with::<J>)
 }
 
 /// The usual last arguments of a job.
@@ -114,8 +108,16 @@ pub struct Launcher {
 
 impl Launcher {
     /// Parses `arguments` as `A` and the options of every job, and calls `launch`, which may run
-    /// several jobs. `is_bundled` is true only for the jobs in `hdfs` itself.
+    /// several jobs.
     pub fn main<A: Args>(
+        name: &str,
+        arguments: impl IntoIterator<Item = OsString>,
+        launch: impl FnOnce(&Launcher, A) -> Result<()>,
+    ) -> ExitCode {
+        Self::start(name, arguments, false, launch)
+    }
+
+    pub(crate) fn start<A: Args>(
         name: &str,
         arguments: impl IntoIterator<Item = OsString>,
         is_bundled: bool,
@@ -124,17 +126,14 @@ impl Launcher {
         let command = A::augment_args(
             Common::augment_args(clap::Command::new(name.to_owned())).next_help_heading(None),
         );
-        let matches = from_hadoops_options(&command, arguments)
+        let matches = hadoop_options::translate(&command, arguments)
             .and_then(|arguments| command.no_binary_name(true).try_get_matches_from(arguments));
         let parsed = matches.and_then(|matches| {
             Ok((Common::from_arg_matches(&matches)?, A::from_arg_matches(&matches)?))
         });
         let (common, own) = match parsed {
             Ok(parsed) => parsed,
-            Err(error) => {
-                let _ = error.print();
-                return if error.use_stderr() { USAGE_ERROR.into() } else { ExitCode::SUCCESS };
-            }
+            Err(error) => return explain_usage(&error),
         };
         let is_like_hadoop = common.hadoop_log;
         match Self::new(common, is_bundled).and_then(|launcher| launch(&launcher, own)) {
@@ -144,7 +143,7 @@ impl Launcher {
                 eprintln!(
                     "{}: {}",
                     name.rsplit([' ', '/']).next().unwrap_or(name),
-                    printable(&format!("{error:#}"))
+                    printable_lines(&format!("{error:#}"))
                 );
                 ExitCode::FAILURE
             }
@@ -153,7 +152,7 @@ impl Launcher {
 
     fn new(common: Common, is_bundled: bool) -> Result<Self> {
         let mut properties = Properties::default();
-        common.conf.iter().try_for_each(|file| configuration::load_into(&mut properties, file))?;
+        common.conf.iter().try_for_each(|file| hadoop_xml::load_into(&mut properties, file))?;
         common.definitions.iter().try_for_each(|definition| properties.define(definition))?;
         common.reducers.iter().for_each(|count| properties.set(REDUCERS.0[0], count));
         for warning in properties.near_misses(&[ALL, minihdfs_client::properties::FILE_SYSTEM]) {
@@ -222,83 +221,4 @@ impl Launcher {
         }
         Ok(job)
     }
-}
-
-/// Hadoop's long options have one dash.
-fn from_hadoops_options(
-    command: &clap::Command,
-    arguments: impl IntoIterator<Item = OsString>,
-) -> Result<Vec<OsString>, clap::Error> {
-    let long_names: Vec<_> = command
-        .get_arguments()
-        .flat_map(|option| option.get_all_aliases().into_iter().flatten().chain(option.get_long()))
-        .collect();
-    let translate = |word: OsString| {
-        let option = word.to_str().unwrap_or_default();
-        if let Some((_, reason)) = REFUSED_OPTIONS.iter().find(|(name, _)| *name == option) {
-            let message = format!("{option} is not supported: {reason}\n");
-            return Err(clap::Error::raw(clap::error::ErrorKind::UnknownArgument, message));
-        }
-        if let Some((_, newer)) = OLD_OPTIONS.iter().find(|(name, _)| *name == option) {
-            eprintln!("warning: {option} is an older form of {newer}");
-        }
-        Ok(match option.strip_prefix('-') {
-            Some("help" | "info") => "--help".into(),
-            Some(long) if long_names.contains(&long) => format!("--{long}").into(),
-            _ => word,
-        })
-    };
-    arguments.into_iter().map(translate).collect()
-}
-
-fn interruptibly<T>(job: &JobHandle, wait: impl FnOnce() -> T) -> T {
-    *INTERRUPTIBLE.lock() = Some(job.clone());
-    // It fails if it is set already, by an earlier job or by the program itself.
-    let _ = ctrlc::set_handler(on_interrupt);
-    let outcome = wait();
-    INTERRUPTIBLE.lock().take();
-    outcome
-}
-
-fn require_success(status: JobStatus) -> Result<JobStatus> {
-    match status.state {
-        JobState::Succeeded => Ok(status),
-        JobState::Killed => anyhow::bail!("{} was killed", status.id),
-        _ => anyhow::bail!("{} failed: {}", status.id, status.failure.unwrap_or_default()),
-    }
-}
-
-impl JobHandle {
-    /// Waits for the job while showing its progress, and then reports on it: on standard error, or as
-    /// `json` on standard output. It is an error if the job did not succeed.
-    pub fn attend(&self, json: bool) -> Result<JobStatus> {
-        let status = self.show_until_ended()?;
-        if json {
-            print(status.to_json().to_string());
-        } else if status.state == JobState::Succeeded {
-            eprintln!("{}", status.report());
-        }
-        require_success(status)
-    }
-
-    fn show_until_ended(&self) -> Result<JobStatus> {
-        let mut view = ProgressView::new();
-        Ok(self.follow(Duration::from_millis(250), |status| view.show(status))?)
-    }
-}
-
-/// A closed pipe is no error.
-fn print(line: String) {
-    let _ = writeln!(std::io::stdout(), "{line}");
-}
-
-/// The job that Ctrl-C kills. Without one, or the second time, it ends this process.
-static INTERRUPTIBLE: Mutex<Option<JobHandle>> = Mutex::new(None);
-
-fn on_interrupt() {
-    let Some(job) = INTERRUPTIBLE.lock().take() else { std::process::exit(130) };
-    eprintln!("killing {}", job.id());
-    std::thread::spawn(move || {
-        job.kill().unwrap_or_else(|error| eprintln!("cannot kill it: {error}"))
-    });
 }

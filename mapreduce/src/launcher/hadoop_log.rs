@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use crate::progress::{percent, printable};
+use super::progress::{percent, printable_lines};
 use crate::protocol::{JobState, JobStatus};
 use crate::{JobError, JobHandle, Result};
 
 fn log(level: &str, message: &str) {
     let now = minihdfs_proto::Timestamp::now().to_jiff();
-    eprintln!("{} {level} mapreduce.Job: {}", now.strftime("%F %T,%3f"), printable(message));
+    eprintln!("{} {level} mapreduce.Job: {}", now.strftime("%F %T,%3f"), printable_lines(message));
 }
 
 /// Returns when the job has ended.

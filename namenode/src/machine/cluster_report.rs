@@ -11,7 +11,7 @@ use crate::state::NodeId;
 use crate::tree::Ino;
 
 impl NameNode {
-    pub fn cluster_report(&self) -> ClusterReport {
+    pub(crate) fn cluster_report(&self) -> ClusterReport {
         let members = self.nodes.members();
         let mut problems: Vec<_> =
             members.clone().flat_map(|(_, node)| self.problems_of(node)).collect();
