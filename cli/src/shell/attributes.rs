@@ -18,7 +18,9 @@ pub async fn chmod(shell: &Shell, arguments: &Arguments) -> Result<()> {
         let mode = changed_mode(text, status.mode, status.is_folder).ok_or_else(malformed)?;
         Ok(shell.client.set(path, Attribute::Mode(mode)).await?)
     };
-    shell.for_each(&arguments.words[1..], arguments.has("R"), change).await
+    shell
+        .for_each_ahead(&arguments.words[1..], arguments.has("R"), change, async |_, ()| Ok(()))
+        .await
 }
 
 /// Applies an octal mode, or clauses such as `u+x,go=r`.
@@ -65,10 +67,9 @@ async fn set_owner(shell: &Shell, arguments: &Arguments, user: &str, group: &str
         return Err(usage(format!("'{}' does not specify owner or group.", arguments.words[0])));
     }
     let owner = Attribute::Owner { user, group };
+    let change = async |entry: &Entry| Ok(shell.client.set(&entry.path, owner.clone()).await?);
     shell
-        .for_each(&arguments.words[1..], arguments.has("R"), async |entry| {
-            Ok(shell.client.set(&entry.path, owner.clone()).await?)
-        })
+        .for_each_ahead(&arguments.words[1..], arguments.has("R"), change, async |_, ()| Ok(()))
         .await
 }
 
@@ -85,12 +86,17 @@ pub async fn setrep(shell: &Shell, arguments: &Arguments) -> Result<()> {
     let set = async |entry: &Entry| {
         if !entry.status.is_folder {
             shell.client.set(&entry.path, Attribute::Replication(replication)).await?;
+        }
+        Ok(())
+    };
+    let tell = async |entry: &Entry, ()| {
+        if !entry.status.is_folder {
             shell.line(format!("Replication {replication} set: {}", entry.shown))?;
             changed.borrow_mut().extend(arguments.has("w").then(|| entry.clone()));
         }
         Ok(())
     };
-    shell.for_each(&arguments.words[1..], true, set).await?;
+    shell.for_each_ahead(&arguments.words[1..], true, set, tell).await?;
     for entry in changed.into_inner() {
         shell.flush()?;
         loop {

@@ -11,7 +11,8 @@ use minihdfs_client::{CreateOptions, Entry, Error, FileWriter};
 use minihdfs_mapreduce::Field;
 use minihdfs_mapreduce::input::{Codec, read_head};
 use minihdfs_mapreduce::sequence::{self, SequenceReader};
-use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
+use minihdfs_proto::chunk::CHUNK_BYTES;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 use tokio_util::io::SyncIoBridge;
 
 use super::copy::{feed, local_sources};
@@ -28,23 +29,26 @@ pub fn standard_output(shell: &Shell) -> Result<File> {
     Ok(std::io::stdout().as_fd().try_clone_to_owned()?.into())
 }
 
+/// A small file is fetched too.
 async fn open(shell: &Shell, entry: &Entry) -> Result<Source> {
-    Ok(Source::Remote(Box::new(shell.client.open(&entry.path).await?)))
+    let mut file = shell.client.open(&entry.path).await?;
+    if file.status().length <= CHUNK_BYTES {
+        file.fill_buf().await?;
+    }
+    Ok(Source::Remote(Box::new(file)))
 }
 
 pub async fn cat(shell: &Shell, arguments: &Arguments) -> Result<()> {
-    shell
-        .for_each(&arguments.words, false, async |entry| {
-            open(shell, entry).await?.write_to(standard_output(shell)?).await.map(drop)
-        })
-        .await
+    let print =
+        async |_: &Entry, file: Source| file.write_to(standard_output(shell)?).await.map(drop);
+    shell.for_each_ahead(&arguments.words, false, async |it| open(shell, it).await, print).await
 }
 
 pub async fn checksum(shell: &Shell, arguments: &Arguments) -> Result<()> {
-    let print = async |entry: &Entry| {
-        shell.line(format!("{}  {}", open(shell, entry).await?.hash().await?, entry.shown))
+    let print = async |entry: &Entry, file: Source| {
+        shell.line(format!("{}  {}", file.hash().await?, entry.shown))
     };
-    shell.for_each(&arguments.words, false, print).await
+    shell.for_each_ahead(&arguments.words, false, async |it| open(shell, it).await, print).await
 }
 
 pub async fn head(shell: &Shell, arguments: &Arguments) -> Result<()> {

@@ -24,6 +24,7 @@ use anyhow::{Result, anyhow};
 use arguments::{Arguments, Usage};
 use commands::Command;
 pub use commands::{COMMANDS, overview};
+use futures::future::join_all;
 use minihdfs_client::{Client, DfsPath, Entry, Error, Home, properties};
 
 use crate::terminal::{self, printable, say};
@@ -134,6 +135,8 @@ fn run(command: &'static Command, words: Vec<String>) -> Result<ExitCode> {
     })
 }
 
+const FILES_AHEAD: usize = 64;
+
 pub struct Shell {
     client: Client,
     command: &'static Command,
@@ -197,14 +200,35 @@ impl Shell {
         recursive: bool,
         step: impl AsyncFn(&Entry) -> Result<()>,
     ) -> Result<()> {
+        self.for_each_ahead(patterns, recursive, async |_| Ok(()), async |it, ()| step(it).await)
+            .await
+    }
+
+    /// Likewise in two parts, so that many files cost few round trips. `start` runs on several
+    /// files at once, and `finish` takes its results in order.
+    async fn for_each_ahead<T>(
+        &self,
+        patterns: &[String],
+        recursive: bool,
+        start: impl AsyncFn(&Entry) -> Result<T>,
+        finish: impl AsyncFn(&Entry, T) -> Result<()>,
+    ) -> Result<()> {
         let mut pending = self.expand(patterns).await?;
         pending.reverse();
-        while let Some(entry) = pending.pop() {
-            self.carry_on(step(&entry).await.map_err(as_typed(&entry.path, &entry.shown)))?;
-            if recursive && entry.status.is_folder {
-                pending.extend(
-                    self.carry_on(self.children(&entry).await)?.into_iter().flatten().rev(),
-                );
+        while !pending.is_empty() {
+            // A folder goes alone, since what is done to it can decide what is allowed in it.
+            let ahead = pending.iter().rev().take(FILES_AHEAD);
+            let files = ahead.take_while(|entry| !entry.status.is_folder).count();
+            let next: Vec<_> = pending.drain(pending.len() - files.max(1)..).rev().collect();
+            for (entry, started) in
+                next.iter().zip(join_all(next.iter().map(|entry| start(entry))).await)
+            {
+                let outcome = async { finish(entry, started?).await }.await;
+                self.carry_on(outcome.map_err(as_typed(&entry.path, &entry.shown)))?;
+                if recursive && entry.status.is_folder {
+                    let children = self.carry_on(self.children(entry).await)?;
+                    pending.extend(children.into_iter().flatten().rev());
+                }
             }
         }
         Ok(())
