@@ -1,35 +1,39 @@
-"""Runs minihdfs and its peers in turn, checks their results, and prints Markdown tables."""
+"""Runs minihdfs and its peers in turn, checks their results, and updates docs/performance.md."""
 
 import argparse
 
-from . import compute, failover, pages, storage
+from . import commands, compute, failover, jobs, pages, report, storage
 
 SUITES = {
-    "wordcount": compute.wordcount,
-    "own-job": compute.own_job,
-    "sort": compute.sort,
-    "large-sort": compute.large_sort,
-    "many-files": compute.many_files,
-    "latency": compute.latency,
-    "memory": compute.memory,
+    "jobs": jobs.compare,
+    "shapes": compute.shapes,
+    "ten-times": compute.ten_times,
+    "streaming-sort": compute.streaming_sort,
     "large-files": storage.large_files,
     "small-files": storage.small_files,
-    "hadoop-clients": storage.hadoop_clients,
+    "patterns": storage.patterns,
+    "links": storage.links,
+    "crowd": storage.crowd,
+    "repair": storage.repair,
+    "commands": commands.commands,
+    "servers": commands.servers,
     "pages": pages.pages,
-    "scale": storage.scale,
     "failover": failover.failover,
     "three-namenodes": failover.three_namenodes,
+    "scale": storage.scale,
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
-    for name in parser.parse_args().suites or SUITES:
-        if name not in SUITES:
-            parser.error(f"there is no suite {name}")
-        print(f"\n## {name}\n", flush=True)
-        SUITES[name]()
+    names = parser.parse_args().suites or list(SUITES)
+    if unknown := set(names) - set(SUITES):
+        parser.error(f"there is no suite {', '.join(unknown)}")
+    for name in names:
+        with report.section(name):
+            SUITES[name]()
 
 
-main()
+if __name__ == "__main__":
+    main()

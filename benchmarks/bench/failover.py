@@ -8,8 +8,9 @@ import subprocess
 import time
 
 from . import corpora
-from .measure import header, row, steps, wait_until
-from .ours import DRIVER, Cluster, local_cluster
+from .measure import DRIVER, steps, wait_until
+from .ours import Cluster, local_cluster
+from .report import header, row
 
 TRIALS = 20
 CHANGES = 20_000
@@ -47,7 +48,7 @@ def failover() -> None:
 
 
 def three_namenodes() -> None:
-    header("Three NameNodes", "One", "Three", "Share")
+    header("64 at a time", "One NameNode", "Three", "Share")
     with local_cluster() as one, local_cluster(namenodes=3) as three:
         runs = [
             [cluster.drive("metadata", str(CHANGES)) for cluster in (one, three)]

@@ -1,4 +1,4 @@
-"""Running, timing and tabulating."""
+"""Running and timing."""
 
 import os
 import statistics
@@ -15,9 +15,12 @@ import psutil
 
 ROOT = Path(__file__).resolve().parents[2]
 WORK = Path(os.environ["BENCH_DIR"]).resolve()
+DRIVER = ROOT / "target/release/driver"
 MIB = 1 << 20
 
 Words = Sequence[str | Path]
+# The figures that a driver has printed, by name.
+Steps = dict[str, float]
 
 
 def run(words: Words, env: dict[str, str] | None = None, cwd: Path | None = None) -> str:
@@ -96,17 +99,20 @@ class Peak:
 
 @contextmanager
 def peak_memory(servers: Sequence[int] = (), every: float = 0.05) -> Iterator[Peak]:
-    """Watches `servers`, their descendants and this process's. Watching costs some CPU time."""
-    peak, done = Peak(), threading.Event()
+    """Watches `servers`, the children that are started meanwhile, and all their descendants."""
+    peak, done, earlier = Peak(), threading.Event(), set(psutil.Process().children())
 
     def sample() -> None:
-        roots = [psutil.Process(pid) for pid in servers]
         while not done.wait(every):
             sizes = []
-            families = (root.children(recursive=True) for root in [*roots, psutil.Process()])
-            for process in {*roots, *(child for family in families for child in family)}:
+            for root in {
+                *map(psutil.Process, servers),
+                *set(psutil.Process().children()) - earlier,
+            }:
                 with suppress(psutil.Error):
-                    sizes.append(process.memory_info().rss / MIB)
+                    for process in [root, *root.children(recursive=True)]:
+                        with suppress(psutil.Error):
+                            sizes.append(process.memory_info().rss / MIB)
             peak.total, peak.largest = max(peak.total, sum(sizes)), max([peak.largest, *sizes])
 
     watcher = threading.Thread(target=sample)
@@ -118,15 +124,5 @@ def peak_memory(servers: Sequence[int] = (), every: float = 0.05) -> Iterator[Pe
         watcher.join()
 
 
-def steps(output: str) -> dict[str, float]:
-    """What a driver has printed."""
+def steps(output: str) -> Steps:
     return {name: float(figure) for name, figure in map(str.split, output.splitlines())}
-
-
-def header(*cells: str) -> None:
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
-def row(*cells: str) -> None:
-    print("| " + " | ".join(cells) + " |", flush=True)

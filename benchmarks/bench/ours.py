@@ -6,10 +6,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .measure import ROOT, WORK, Words, run, scratch, server, steps, wait_until
+from . import network
+from .hadoop import Hadoop
+from .measure import DRIVER, ROOT, WORK, Steps, Words, run, scratch, server, steps, wait_until
 
-HDFS = ROOT / "target/release/hdfs"
-DRIVER = ROOT / "target/release/driver"
+HDFS = DRIVER.with_name("hdfs")
 
 
 @dataclass
@@ -24,13 +25,20 @@ class Cluster:
     def hdfs(self, *words: str | Path) -> str:
         return run([*self.prefix, HDFS, *words], self.env)
 
-    def drive(self, *words: str | Path) -> dict[str, float]:
+    def drive(self, *words: str | Path) -> Steps:
         return steps(run([*self.prefix, DRIVER, *words], self.env))
 
     def pids(self) -> list[int]:
         return [
             node["pid"] for node in json.loads(self.hdfs("cluster", "status", "--json"))["nodes"]
         ]
+
+    def java_client(self) -> Hadoop:
+        folder, token = self.home / "hadoop", self.home / "token"
+        self.hdfs("hadoop-home", folder)
+        self.hdfs("admin", "token", "--file", token)
+        env = {"HADOOP_TOKEN_FILE_LOCATION": str(token)}
+        return Hadoop(folder / "etc/hadoop", env=env, servers=self.pids())
 
 
 def own_wordcount() -> Path:
@@ -49,10 +57,11 @@ def own_wordcount() -> Path:
 
 
 @contextmanager
-def local_cluster(namenodes: int = 1) -> Iterator[Cluster]:
+def local_cluster(namenodes: int = 1, datanodes: int = 3, config: str = "") -> Iterator[Cluster]:
     with scratch() as home:
+        (home / "config.toml").write_text(config)
         cluster = Cluster(home)
-        cluster.hdfs("cluster", "start", "--namenodes", str(namenodes))
+        cluster.hdfs("cluster", "start", f"--namenodes={namenodes}", f"--datanodes={datanodes}")
         try:
             yield cluster
         finally:
@@ -60,19 +69,17 @@ def local_cluster(namenodes: int = 1) -> Iterator[Cluster]:
 
 
 @contextmanager
-def ethernet_cluster() -> Iterator[Cluster]:
-    """In a network namespace whose one link carries packets of 1,500 bytes. It needs root."""
-    link = "ip link set lo mtu 1500 up && ip address add 10.0.0.1/32 dev lo && exec sleep infinity"
-    with scratch() as folder, ExitStack() as servers:
-        holder = servers.enter_context(server(["unshare", "--net", "sh", "-c", link]))
-        wait_until(lambda: Path(f"/proc/{holder}/comm").read_text() == "sleep\n")
-        cluster = Cluster(folder / "admin", ["nsenter", f"--net=/proc/{holder}/ns/net"])
+def distant_cluster(round_trip_ms: float) -> Iterator[Cluster]:
+    """All its packets have 1,500 bytes at most. With a delay, its client is across a link."""
+    with network.link(round_trip_ms) as (far, near), scratch() as folder, ExitStack() as servers:
+        run([*far, "ip", "link", "set", "lo", "mtu", "1500"])
+        cluster = Cluster(folder / "admin", near if round_trip_ms else far)
 
         def start(kind: str, name: str) -> None:
             home = {"HDFS_HOME": str(folder / name)}
-            servers.enter_context(server([*cluster.prefix, HDFS, kind], home))
+            servers.enter_context(server([*far, HDFS, kind], home))
 
-        cluster.hdfs("admin", "init", "10.0.0.1:8020", folder / "nn1")
+        cluster.hdfs("admin", "init", f"{network.FAR}:8020", folder / "nn1")
         start("namenode", "nn1")
         for name in ("dn1", "dn2", "dn3"):
             cluster.hdfs("admin", "add-node", name, folder / name)

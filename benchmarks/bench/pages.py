@@ -1,34 +1,20 @@
-"""The web pages of a large cluster, and what an idle one costs."""
+"""The web pages of a large cluster."""
 
 import json
 import statistics
 import time
 import urllib.request
 
-import psutil
-
 from . import corpora
-from .measure import header, row
-from .ours import Cluster, local_cluster
-
-IDLE_SECONDS = 20
-
-
-def idle_percent(cluster: Cluster) -> str:
-    servers = [psutil.Process(pid) for pid in cluster.pids()]
-    time.sleep(3)
-    before = sum(sum(server.cpu_times()[:2]) for server in servers)
-    time.sleep(IDLE_SECONDS)
-    spent = sum(sum(server.cpu_times()[:2]) for server in servers) - before
-    return f"{100 * spent / IDLE_SECONDS:.2f}%"
+from .ours import local_cluster
+from .report import header, row
 
 
 def pages() -> None:
-    header("What", "Median", "Worst")
+    header("Page", "Median", "Worst")
     with local_cluster() as cluster:
-        row("An idle cluster, of one core", idle_percent(cluster), "")
         cluster.drive("fill", "1000000")
-        cluster.hdfs("put", corpora.tiny(), "/in")
+        cluster.hdfs("put", corpora.english(1), "/in")
         splits = "-Dmapreduce.input.fileinputformat.split.maxsize=104"
         job = json.loads(cluster.hdfs("run", "wordcount", "--json", splits, "/in", "/out"))
         web = json.loads(cluster.hdfs("cluster", "status", "--json"))["web"]

@@ -25,10 +25,13 @@ public final class Driver {
   }
 
   private FileSystem fs;
+  private final Random random = new Random(1);
+  private final byte[] piece = new byte[MIB];
   private final ExecutorService threads = Executors.newFixedThreadPool(AT_ONCE);
 
   private Driver() throws IOException {
     fs = FileSystem.get(new Configuration());
+    random.nextBytes(piece);
   }
 
   /** Takes pairs of a load and its size. A later result replaces an earlier one, which warms up. */
@@ -41,6 +44,7 @@ public final class Driver {
           case "through" -> driver.fs = new Path(value).getFileSystem(new Configuration());
           case "large" -> driver.large(Integer.parseInt(value));
           case "small" -> driver.small(Integer.parseInt(value));
+          case "patterns" -> driver.patterns(Integer.parseInt(value));
           default -> driver.metadata(Integer.parseInt(value));
         }
       }
@@ -49,17 +53,17 @@ public final class Driver {
     }
   }
 
+  private void writeLarge(Path path, int mib) throws IOException {
+    try (FSDataOutputStream out = fs.create(path)) {
+      for (int written = 0; written < mib; written++) {
+        out.write(piece);
+      }
+    }
+  }
+
   private void large(int mib) throws Exception {
     Path path = new Path("/large");
-    byte[] piece = new byte[MIB];
-    new Random(1).nextBytes(piece);
-    timed("write", 1, once -> {
-      try (FSDataOutputStream out = fs.create(path)) {
-        for (int written = 0; written < mib; written++) {
-          out.write(piece);
-        }
-      }
-    });
+    timed("write", 1, once -> writeLarge(path, mib));
     timed("read", 1, once -> {
       byte[] found = new byte[MIB];
       try (FSDataInputStream in = fs.open(path)) {
@@ -94,6 +98,54 @@ public final class Driver {
     timed("rename", count, number -> check(fs.rename(path(number, ""), path(number, "r"))));
     timed("delete", count, number -> check(fs.delete(path(number, "r"), false)));
     fs.delete(new Path("/many"), true);
+  }
+
+  private void patterns(int count) throws Exception {
+    Path large = new Path("/patterns/large");
+    writeLarge(large, 128);
+    try (FSDataInputStream in = fs.open(large)) {
+      byte[] found = new byte[4096];
+      repeat("random", count, number -> {
+        int within = random.nextInt(MIB - found.length);
+        in.readFully((long) random.nextInt(128) * MIB + within, found);
+        check(Arrays.equals(found, 0, found.length, piece, within, within + found.length));
+      });
+    }
+
+    Path log = new Path("/patterns/log");
+    byte[] record = new byte[100];
+    writeLarge(log, 1);
+    repeat("append", count, number -> {
+      try (FSDataOutputStream out = fs.append(log)) {
+        out.write(record);
+      }
+    });
+    // Over WebHDFS, both calls do nothing.
+    if (fs.getScheme().equals("hdfs")) {
+      try (FSDataOutputStream out = fs.append(log)) {
+        repeat("hflush", count, number -> {
+          out.write(record);
+          out.hflush();
+        });
+        repeat("hsync", count, number -> {
+          out.write(record);
+          out.hsync();
+        });
+      }
+    }
+
+    Path deep = new Path("/patterns" + "/d".repeat(500));
+    fs.mkdirs(deep);
+    repeat("deep", count, number -> fs.getFileStatus(deep));
+    fs.delete(new Path("/patterns"), true);
+  }
+
+  private void repeat(String name, int count, Step step) throws Exception {
+    timed(name, 1, once -> {
+      for (int number = 0; number < count; number++) {
+        step.run(number);
+      }
+    });
   }
 
   private void timed(String name, int count, Step step) throws Exception {

@@ -1,6 +1,5 @@
-use std::fs::File;
-use std::io::Write;
-use std::path::Path;
+//! The everyday loads: a large file, small files, and calls that move no bytes.
+
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -8,25 +7,35 @@ use bytes::Bytes;
 use minihdfs_client::{Client, CreateOptions, Properties};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::{for_each, small_contents, timed};
+use crate::{MIB, for_each, random_mib, small_contents, timed};
 
-const MIB: usize = 1 << 20;
 const FOLDERS: usize = 200;
 
-fn random_mib() -> Bytes {
-    rand::random_iter().take(MIB).collect()
+pub async fn write_large(client: &Client, path: &str, piece: &Bytes, times: usize) -> Result<()> {
+    let options = CreateOptions { parents: true, ..client.create_options() };
+    let mut file = client.create_with(path, options).await?;
+    for _ in 0..times {
+        file.write_bytes(piece.clone()).await?;
+    }
+    Ok(file.close().await?)
+}
+
+pub async fn write_small(client: &Client, path: &str, number: usize) -> Result<()> {
+    let mut file = client.create(path).await?;
+    file.write_all(&small_contents(number)).await?;
+    Ok(file.close().await?)
+}
+
+pub async fn read_small(client: &Client, path: &str, number: usize) -> Result<()> {
+    let mut bytes = Vec::new();
+    client.open(path).await?.read_to_end(&mut bytes).await?;
+    ensure!(bytes == small_contents(number), "file {number} is wrong");
+    Ok(())
 }
 
 pub async fn large(client: &Client, mib: usize) -> Result<()> {
     let piece = random_mib();
-    let write = async {
-        let mut file = client.create("/large").await?;
-        for _ in 0..mib {
-            file.write_bytes(piece.clone()).await?;
-        }
-        Ok(file.close().await?)
-    };
-    timed("write", write).await?;
+    timed("write", write_large(client, "/large", &piece, mib)).await?;
     for (name, short_circuit) in [("read", false), ("read-local", true)] {
         let mut properties = Properties::default();
         properties.set("dfs.client.read.shortcircuit", short_circuit);
@@ -48,26 +57,6 @@ pub async fn large(client: &Client, mib: usize) -> Result<()> {
     Ok(client.delete("/large").await?)
 }
 
-/// Files of a block's size, written back as they grow and synced at their ends, as replicas are.
-pub fn floor(mib: usize, folder: &Path) -> Result<()> {
-    let piece = random_mib();
-    let copy = |copy: usize| {
-        for block in 0..mib / 64 {
-            let mut file = File::create(folder.join(format!("{copy}-{block}")))?;
-            for offset in (0..64 * MIB).step_by(MIB) {
-                file.write_all(&piece)?;
-                minihdfs_proto::sys::start_writeback(&file, offset as u64, MIB as u64);
-            }
-            file.sync_data()?;
-        }
-        Ok(())
-    };
-    std::thread::scope(|scope| {
-        let copies = [0, 1, 2].map(|number| scope.spawn(move || copy(number)));
-        copies.into_iter().try_for_each(|copy| copy.join().expect("a copy panicked"))
-    })
-}
-
 fn path(number: usize) -> String {
     format!("/many/{}/{number}", number % FOLDERS)
 }
@@ -78,18 +67,9 @@ async fn make_folders(client: &Client) -> Result<()> {
 
 pub async fn small(client: &Client, count: usize) -> Result<()> {
     make_folders(client).await?;
-    let write = async |number| {
-        let mut file = client.create(path(number)).await?;
-        file.write_all(&small_contents(number)).await?;
-        Ok(file.close().await?)
-    };
+    let write = async |number| write_small(client, &path(number), number).await;
     timed("write", for_each(count, write)).await?;
-    let read = async |number| {
-        let mut bytes = Vec::new();
-        client.open(path(number)).await?.read_to_end(&mut bytes).await?;
-        ensure!(bytes == small_contents(number), "file {number} is wrong");
-        Ok(())
-    };
+    let read = async |number| read_small(client, &path(number), number).await;
     timed("read", for_each(count, read)).await?;
     Ok(client.delete_tree("/many").await?)
 }

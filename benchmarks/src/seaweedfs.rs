@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::{AT_ONCE, small_contents, timed};
+use crate::{AT_ONCE, on_threads, small_contents, timed};
 
 pub async fn small(address: &str, count: usize) -> Result<()> {
     let folder = rand::random::<u32>();
@@ -15,7 +15,7 @@ pub async fn small(address: &str, count: usize) -> Result<()> {
             .read_to_vec()
             .map(drop)?)
     };
-    timed("write", async { on_threads(count, write) }).await?;
+    timed("write", async { for_each(count, write) }).await?;
     let read = |agent: &ureq::Agent, number| {
         ensure!(
             agent.get(url(number)).call()?.body_mut().read_to_vec()? == small_contents(number),
@@ -23,16 +23,12 @@ pub async fn small(address: &str, count: usize) -> Result<()> {
         );
         Ok(())
     };
-    timed("read", async { on_threads(count, read) }).await
+    timed("read", async { for_each(count, read) }).await
 }
 
-fn on_threads(count: usize, step: impl Fn(&ureq::Agent, usize) -> Result<()> + Sync) -> Result<()> {
-    let work = &|first| {
+fn for_each(count: usize, step: impl Fn(&ureq::Agent, usize) -> Result<()> + Sync) -> Result<()> {
+    on_threads(AT_ONCE, |first| {
         let agent = ureq::Agent::config_builder().proxy(None).build().into();
         (first..count).step_by(AT_ONCE).try_for_each(|number| step(&agent, number))
-    };
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..AT_ONCE).map(|first| scope.spawn(move || work(first))).collect();
-        threads.into_iter().try_for_each(|thread| thread.join().expect("a thread panicked"))
     })
 }
