@@ -3,9 +3,9 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use minihdfs_client::{Attribute, Entry, Error, Name, Timestamp};
-use minihdfs_proto::admin::{GetReport, Service};
+use minihdfs_proto::admin::{GetReport, NodeReport, Service};
 
 use super::arguments::{Usage, usage};
 use super::{Arguments, Shell, no_parent};
@@ -67,21 +67,23 @@ async fn set_owner(shell: &Shell, arguments: &Arguments, user: &str, group: &str
         return Err(usage(format!("'{}' does not specify owner or group.", arguments.words[0])));
     }
     let owner = Attribute::Owner { user, group };
-    let change = async |entry: &Entry| Ok(shell.client.set(&entry.path, owner.clone()).await?);
+    let change = async |entry: &Entry| match shell.client.set(&entry.path, owner.clone()).await {
+        Err(denial @ Error::Denied(_)) => {
+            bail!("changing ownership of `{}': {denial}", entry.shown)
+        }
+        changed => Ok(changed?),
+    };
     shell
         .for_each_ahead(&arguments.words[1..], arguments.has("R"), change, async |_, ()| Ok(()))
         .await
 }
 
 pub async fn setrep(shell: &Shell, arguments: &Arguments) -> Result<()> {
-    let replication: u8 =
-        arguments.words[0].parse().ok().filter(|&count| count > 0).ok_or_else(|| {
-            usage(if arguments.words[0].parse::<u64>().is_ok_and(|count| count > 0) {
-                "replication must be <= 32"
-            } else {
-                "replication must be >= 1"
-            })
-        })?;
+    let replication = match arguments.words[0].parse::<u64>() {
+        Ok(count @ 1..=32) => count as u8,
+        Ok(33..) => return Err(usage("replication must be <= 32")),
+        _ => return Err(usage("replication must be >= 1")),
+    };
     let changed = RefCell::new(Vec::new());
     let set = async |entry: &Entry| {
         if !entry.status.is_folder {
@@ -99,30 +101,43 @@ pub async fn setrep(shell: &Shell, arguments: &Arguments) -> Result<()> {
     shell.for_each_ahead(&arguments.words[1..], true, set, tell).await?;
     for entry in changed.into_inner() {
         shell.flush()?;
-        loop {
-            let blocks = shell.client.get_file_block_locations(&entry.path, 0, u64::MAX).await?;
-            if entry.status.is_open
-                || blocks.iter().all(|block| block.hosts.len() == usize::from(replication))
-            {
-                break;
-            }
-            let nodes = shell.client.namenodes().call(&GetReport).await?.nodes;
-            let usable =
-                nodes.iter().filter(|node| node.is_live && node.service == Service::Active).count();
-            ensure!(
-                usable >= replication.into(),
-                "only {usable} DataNodes are in service; the other replicas follow when more are"
-            );
-            ensure!(
-                blocks.iter().all(|block| !block.hosts.is_empty()),
-                "`{}' has a block with no replica; see `hdfs fsck`",
-                entry.shown
-            );
-            tokio::time::sleep(Duration::from_millis(100)).await;
+        if shell.carry_on(await_replicas(shell, &entry, replication.into()).await)?.is_some() {
+            shell.line(format!("Waiting for {} ... done", entry.shown))?;
         }
-        shell.line(format!("Waiting for {} ... done", entry.shown))?;
     }
     Ok(())
+}
+
+/// As for the NameNode, a replica on a node in maintenance may count, and one on a leaving node not.
+async fn await_replicas(shell: &Shell, file: &Entry, wanted: usize) -> Result<()> {
+    loop {
+        let (blocks, report) = tokio::try_join!(
+            shell.client.get_file_block_locations(&file.path, 0, u64::MAX),
+            shell.client.namenodes().call(&GetReport)
+        )?;
+        let usable = report.nodes.iter().filter(|it| it.is_live && it.service == Service::Active);
+        let usable: Vec<_> = usable.map(|node| &node.name).collect();
+        let copies = |hosts: &[Name]| hosts.iter().filter(|host| usable.contains(host)).count();
+        let resting = |hosts: &[Name]| {
+            let rests = |it: &&NodeReport| matches!(it.service, Service::Maintenance { .. });
+            report.nodes.iter().filter(rests).filter(|node| hosts.contains(&node.name)).count()
+        };
+        let is_right = |hosts| (copies(hosts)..=copies(hosts) + resting(hosts)).contains(&wanted);
+        if file.status.is_open || blocks.iter().all(|block| is_right(&block.hosts)) {
+            return Ok(());
+        }
+        ensure!(
+            usable.len() >= wanted,
+            "only {} DataNodes are in service; the other replicas follow when more are",
+            usable.len()
+        );
+        ensure!(
+            blocks.iter().all(|block| !block.hosts.is_empty()),
+            "`{}' has a block with no replica; see `hdfs fsck`",
+            file.shown
+        );
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
 }
 
 pub async fn touch(shell: &Shell, arguments: &Arguments) -> Result<()> {

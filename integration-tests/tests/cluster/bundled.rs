@@ -35,6 +35,8 @@ fn grep_sort_join_and_secondary_sort() {
     cluster.feed("put - /log", b"error disk\nok\nerror net, error disk\nok\n");
     assert_eq!(run(r"grep /log /out error\s(\w+) 1"), "2\tdisk\n1\tnet\n");
     assert_eq!(run("grep /log /out absent"), "");
+    cluster.fails("run grep --reducers 0 /log /none ok", "needs a reducer");
+    cluster.fails("run join --reducers 0 /log /log /none", "needs a reducer");
     assert_eq!(run("sort /log /out"), "error disk\nerror net, error disk\nok\nok\n");
     assert!(!cluster.ok("ls /").contains("counts"));
     cluster.fails("run sort --overwrite /out /out", "would replace the input");

@@ -127,6 +127,17 @@ fn a_disk_that_fails_or_is_not_mounted_is_reported_and_not_recreated() {
 }
 
 #[test]
+fn a_file_that_wants_more_copies_than_there_are_nodes_keeps_none_in_service() {
+    let cluster = Cluster::start(4, "");
+    cluster.feed("put -D dfs.replication=10 - /f", b"as a job's program is stored");
+    cluster.ok("admin decommission dn4");
+    cluster.ok("admin maintenance dn3");
+    cluster.ok("admin recommission dn3");
+    cluster.ok("setrep -w 2 /f");
+    assert_eq!(cluster.hosts("/f")[0].iter().filter(|host| *host != "dn4").count(), 2);
+}
+
+#[test]
 fn replication_follows_setrep_balancing_and_decommissioning() {
     let (cluster, bytes) = (Cluster::start(3, ""), random_bytes(60 * 1024));
     cluster.feed("put -D dfs.blocksize=1k -D dfs.replication=1 - /f", &bytes);

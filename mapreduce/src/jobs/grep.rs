@@ -30,6 +30,7 @@ pub fn run(
     Arguments { input, output, regex, group }: Arguments,
 ) -> Result<()> {
     anyhow::ensure!(group < regex.captures_len(), "the expression has no group {group}");
+    anyhow::ensure!(launcher.runner().reducers_for(&[])? > 0, "it needs a reducer to count");
     let counts = format!(
         "{}.counts-{:08x}",
         launcher.check_output(&output, std::slice::from_ref(&input))?,

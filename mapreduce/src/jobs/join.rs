@@ -17,6 +17,7 @@ pub struct Arguments {
 }
 
 pub fn run(launcher: &Launcher, Arguments { left, right, output }: Arguments) -> Result<()> {
+    anyhow::ensure!(launcher.runner().reducers_for(&[])? > 0, "it needs a reducer to join");
     let paths = |input: String| -> Result<BTreeSet<_>> {
         Ok(launcher.runner().input_files(&[input])?.into_iter().map(|file| file.path).collect())
     };

@@ -1,4 +1,4 @@
-//! The jobs that come with `hdfs`. They use only what any job can.
+//! The jobs that come with `hdfs`. All but Streaming use only what any job can.
 
 mod grep;
 mod join;

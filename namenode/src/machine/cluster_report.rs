@@ -23,7 +23,7 @@ impl NameNode {
             ));
         }
         let (vitals, repairing) = (&self.repair.vitals, self.repair.backlog() as u64);
-        if vitals.tally.unreadable > 0 {
+        if vitals.tally.unreadable > 0 && !self.repair.is_out_of_date() {
             problems.insert(0, format!("{} blocks have no good replica on a live node. Start the nodes that are down; `hdfs fsck` lists the files.", vitals.tally.unreadable));
         }
         ClusterReport {

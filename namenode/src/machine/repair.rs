@@ -19,6 +19,7 @@ use super::vitals::{Tally, Vitals};
 use super::{NameNode, placement};
 use crate::state::NodeId;
 
+const USUAL_COPIES: usize = 3;
 /// How many blocks one tick examines, so that no call waits long behind it.
 const SCAN_STEP: usize = 20_000;
 /// How far down the queue to look for a block that some idle node could take.
@@ -71,6 +72,11 @@ pub struct Census {
 impl Repair {
     pub fn rescan(&mut self) {
         self.wants_rescan = true;
+    }
+
+    /// Whether the nodes have changed since the last scan began.
+    pub fn is_out_of_date(&self) -> bool {
+        self.wants_rescan
     }
 
     pub fn is_scanning(&self) -> bool {
@@ -133,12 +139,21 @@ impl NameNode {
             .filter(|node| is_active(node) && self.nodes[**node].presence <= patience);
         let resting = holders
             .iter()
-            .filter(|&&node| matches!(self.nodes[node].service, Service::Maintenance { .. }));
+            .filter(|&&node| matches!(self.nodes[node].service, Service::Maintenance { .. }))
+            .count();
         // Replicas in maintenance count, but never for the two copies that must stay in service.
         let wanted = usize::from(sealed.replication);
-        let wanted_active = wanted.saturating_sub(resting.count()).max(wanted.min(2));
+        let wanted_active = wanted.saturating_sub(resting).max(wanted.min(2));
         let lacking = wanted_active.saturating_sub(expected.count());
-        Census { is_self_sufficient: active.len() >= wanted_active, active, readable, lacking }
+        // Jobs' files ask for more copies than a small cluster has nodes, and must not keep one in.
+        let is_everywhere =
+            || self.nodes.members().all(|(id, it)| !it.accepts(0) || active.contains(&id));
+        let is_self_sufficient = active.len() >= wanted_active
+            || wanted > USUAL_COPIES
+                && active.len() + resting >= USUAL_COPIES
+                && active.len() >= 2
+                && is_everywhere();
+        Census { is_self_sufficient, active, readable, lacking }
     }
 
     /// Queues a block that lacks copies, or trims one that has too many.
