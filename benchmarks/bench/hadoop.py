@@ -124,6 +124,8 @@ def cluster(guarded: bool = False, with_yarn: bool = False) -> Iterator[Hadoop]:
             "dfs.namenode.http-address": WEB,
             "dfs.datanode.hostname": "localhost",
             **{f"dfs.datanode.{port}address": "127.0.0.1:0" for port in ("", "http.", "ipc.")},
+            # There is no fourth node, and appends in quick succession would ask for one.
+            "dfs.client.block.write.replace-datanode-on-failure.policy": "NEVER",
             "dfs.datanode.synconclose": guarded,
             "dfs.block.access.token.enable": guarded,
             "dfs.encrypt.data.transfer": guarded,

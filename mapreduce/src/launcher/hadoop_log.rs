@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::progress::{percent, printable_lines};
-use crate::protocol::{JobState, JobStatus};
+use crate::handle::{Handle, call};
+use crate::protocol::{AttemptId, Fate, InspectJob, JobState, JobStatus};
 use crate::{JobError, JobHandle, Result};
 
 fn log(level: &str, message: &str) {
@@ -36,15 +37,18 @@ pub fn follow(job: &JobHandle) -> Result<JobStatus> {
         show(counters(&status));
         show(format!("Output directory: hdfs://{}", status.output));
     } else if let Some(failure) = &status.failure
-        && let ["task", task, "failed", times, ..] = failure.split(' ').collect::<Vec<_>>()[..]
+        && let Some(attempt) = last_failed(job)
     {
-        let (job, last) = (
-            id.replacen("job", "attempt", 1),
-            times.parse().map_or(0, |n: u32| n.saturating_sub(1)),
-        );
-        show(format!("Task Id : {job}_{task}_{last}, Status : FAILED\nError: {failure}"));
+        show(format!("Task Id : {attempt}, Status : FAILED\nError: {failure}"));
     }
     Ok(status)
+}
+
+fn last_failed(job: &JobHandle) -> Option<AttemptId> {
+    let Handle::Cluster(client, id) = &job.0 else { return None };
+    let attempts = call(client, &InspectJob(*id)).ok()?.attempts;
+    let failed = attempts.iter().filter(|it| matches!(it.fate, Fate::Failed(_)));
+    Some(failed.max_by_key(|it| it.started_after + it.took)?.attempt)
 }
 
 fn counters(status: &JobStatus) -> String {
