@@ -64,7 +64,7 @@ def shapes() -> None:
             figures = (cost.wall, cost.cpu, peak.total, cost.wall / first)
             row(f"{JOBS} jobs of 1 MiB, {name}", *map(figure, figures))
         checksums = cluster.hdfs("checksum", "/outs/*/part-*").splitlines()
-        if len(checksums) != 2 * JOBS or len({line.split()[-1] for line in checksums}) != 1:
+        if len(checksums) != 2 * JOBS or len({line.split()[0] for line in checksums}) != 1:
             raise RuntimeError("the jobs' results differ")
 
 
