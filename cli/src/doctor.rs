@@ -119,7 +119,7 @@ const CHECKS: &[Check] = &[
             let is_near = it.certificate_ends.0 - own.time.0 < CERTIFICATE_WARNING_MS;
             is_near.then(|| format!("has one that ends at {}", it.certificate_ends.local()))
         },
-        remedy: "It would have been renewed by now. Make its folder writable, or join again with `hdfs admin invite`.",
+        remedy: "It would have been renewed by now. Make its folder writable, then restart the node, or run `hdfs ls /` as the user.",
     },
     Check {
         name: "versions",
@@ -162,10 +162,13 @@ impl Verdicts {
 
 pub async fn run(home: &Home) -> Result<ExitCode> {
     let mut verdicts = Verdicts::default();
-    let configured = ServerSettings::of(home)
-        .and_then(|_| Ok((home.namenodes()?, Credentials::load(home.folder())?)));
-    if let Some((_, credentials)) = verdicts.tell_error("configuration", configured, "")? {
-        let client = Client::over(home.dial(&credentials)?, &credentials.identity().name)?;
+    let configured = ServerSettings::of(home).and_then(|_| {
+        home.namenodes()?;
+        let credentials = Credentials::load(home.folder())?;
+        Ok((home.dial(&credentials)?, credentials))
+    });
+    if let Some((namenodes, credentials)) = verdicts.tell_error("configuration", configured, "")? {
+        let client = Client::over(namenodes, &credentials.identity().name)?;
         let report = client.namenodes().call_within(&GetReport, Duration::from_secs(3)).await;
         let report = verdicts.tell_error("a NameNode leads", report.map_err(Into::into), "")?;
         examine(&mut verdicts, home, &credentials, &client, report).await?;

@@ -10,7 +10,7 @@ use minihdfs_proto::security::{Credentials, Role};
 use minihdfs_proto::{Interval, Timestamp, codec};
 use serde::{Deserialize, Serialize};
 
-use crate::admin::{administer, configure, ensure_own_account, equip, require_vacant};
+use crate::admin::{account_for, administer, configure, ensure_own_account, equip, require_vacant};
 use crate::terminal::say;
 
 const PREFIX: &str = "minihdfs1-";
@@ -90,14 +90,9 @@ pub async fn invite(
             (Invitee::NameNode(member.name), Role::NameNode, "namenode --join")
         }
         Guest::User { name, groups, admin } => {
-            let known = accounts.into_iter().find(|(known, _)| *known == name);
-            let known = known.map(|(_, account)| account).unwrap_or_default();
-            let groups = if groups.is_empty() { known.groups } else { groups };
-            let is_admin = admin || known.is_admin;
-            enrolment = Some(AdminEdit::SetUser {
-                name: name.clone(),
-                account: Account { is_admin, groups },
-            });
+            let account = account_for(&name, Account { is_admin: admin, groups }, accounts);
+            let is_admin = account.is_admin;
+            enrolment = Some(AdminEdit::SetUser { name: name.clone(), account });
             (Invitee::User { name, is_admin }, Role::User, "join")
         }
     };

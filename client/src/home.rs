@@ -6,7 +6,7 @@ use etcetera::BaseStrategy;
 use minihdfs_proto::group::Member;
 use minihdfs_proto::rpc::NameNodes;
 use minihdfs_proto::security::Credentials;
-use minihdfs_proto::{Error, Result};
+use minihdfs_proto::{Error, Result, Timestamp};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -89,6 +89,13 @@ impl Home {
 
     /// Calls this home's NameNodes with `credentials`. It must be called inside a tokio runtime.
     pub fn dial(&self, credentials: &Credentials) -> Result<NameNodes> {
+        if credentials.expires() < Timestamp::now() {
+            return Err(Error::Invalid(format!(
+                "the credentials in {} expired at {}; an administrator makes new ones with `hdfs admin add-user` or `add-node`, and `hdfs cluster start` renews a local cluster's",
+                self.0.display(),
+                credentials.expires().local()
+            )));
+        }
         let namenodes = NameNodes::new(&self.namenodes()?, credentials)?;
         namenodes.remember_in(self.remembered_file());
         Ok(namenodes)

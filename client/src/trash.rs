@@ -30,13 +30,18 @@ impl Client {
         self.discard_for(self.resolve(path)?, Some(&self.resolve(successor)?)).await.map(drop)
     }
 
+    /// Whether [`discard`](Self::discard) would keep `path` in the trash.
+    pub fn has_trash_for(&self, path: &DfsPath) -> Result<bool> {
+        Ok(self.defaults.trash_minutes > 0 && !path.starts_with(&self.trash()?))
+    }
+
     async fn discard_for(
         &self,
         path: DfsPath,
         successor: Option<&DfsPath>,
     ) -> Result<Option<DfsPath>> {
         let trash = self.trash()?;
-        if self.defaults.trash_minutes == 0 || path.starts_with(&trash) {
+        if !self.has_trash_for(&path)? {
             let Some(from) = successor.cloned() else {
                 return self.delete_tree(path).await.map(|()| None);
             };

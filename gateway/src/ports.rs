@@ -72,7 +72,7 @@ impl Bound {
                 .map_err(|error| failed(format!("TCP {address}: {error}")))?,
             None => {
                 let kept = earlier.as_ref().and_then(|url| url.rsplit_once(':')?.1.parse().ok());
-                let mut numbers = kept.into_iter().chain(ports_to_try(usual));
+                let mut numbers = kept.into_iter().chain([usual]).chain(ports_to_try());
                 let free = numbers.find_map(|it| TcpListener::bind((Ipv4Addr::LOCALHOST, it)).ok());
                 free.ok_or_else(|| failed("no TCP port on loopback is free".to_owned()))?
             }

@@ -24,7 +24,7 @@ pub enum JobError {
     /// Replacing the output would destroy this input.
     #[error("the output would replace the input `{0}'; choose another")]
     OutputHoldsInput(String),
-    /// A local folder that no job has written would be replaced.
+    /// A folder that no job has written would be replaced, with no trash to keep it.
     #[error("`{0}' is not a job's output, so it is not replaced; remove it, or choose another")]
     NotAnOutput(String),
     /// The job is past one of the limits.

@@ -204,8 +204,11 @@ impl Runner {
                 return Err(JobError::OutputHoldsInput(input.path.clone()));
             }
         }
-        // Local files have no trash to come back from.
-        if self.client.is_none()
+        let can_come_back = match &self.client {
+            Some(it) => it.with_properties(&self.properties)?.has_trash_for(&output.parse()?)?,
+            None => false,
+        };
+        if !can_come_back
             && storage.stat(&format!("{output}/{SUCCESS}"))?.is_none()
             && !storage.list(&output)?.is_empty()
         {

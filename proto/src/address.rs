@@ -1,11 +1,11 @@
 //! Hosts and ports.
 
 /// Below the ports that the kernel hands out by itself, so that they stay free between starts.
-const OTHER_PORTS: std::ops::Range<u16> = 10_000..30_000;
+const PORTS: std::ops::Range<u16> = 10_000..30_000;
 
-/// The ports to try, in order, for a server that has not been given one.
-pub fn ports_to_try(usual: u16) -> impl Iterator<Item = u16> {
-    std::iter::once(usual).chain((0..100).map(|_| rand::random_range(OTHER_PORTS)))
+/// The ports to try for a server that has not been given one.
+pub fn ports_to_try() -> impl Iterator<Item = u16> {
+    (0..100).map(|_| rand::random_range(PORTS))
 }
 
 /// The `HOST` of `HOST:PORT`. An IPv6 address keeps its brackets.

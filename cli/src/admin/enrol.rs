@@ -71,10 +71,18 @@ pub fn equip(folder: &Path, Admission { credentials, authority_pem }: &Admission
     Ok(credentials.save(folder)?)
 }
 
-pub async fn add_user(home: &Home, name: Name, folder: &Path, account: Account) -> Result<()> {
-    let (client, theirs, role) =
-        (Client::connect(home).await?, Home::at(folder)?, role_of(&account));
+/// A user who exists keeps the administrator's role, and the groups unless others are `asked` for.
+pub fn account_for(name: &str, asked: Account, users: Vec<(Name, Account)>) -> Account {
+    let Some((_, known)) = users.into_iter().find(|(known, _)| known == name) else { return asked };
+    let groups = if asked.groups.is_empty() { known.groups } else { asked.groups };
+    Account { is_admin: asked.is_admin || known.is_admin, groups }
+}
+
+pub async fn add_user(home: &Home, name: Name, folder: &Path, asked: Account) -> Result<()> {
+    let (client, theirs) = (Client::connect(home).await?, Home::at(folder)?);
     require_vacant(&theirs)?;
+    let account = account_for(&name, asked, client.namenodes().call(&ListUsers).await?);
+    let role = role_of(&account);
     administer(&client, AdminEdit::SetUser { name: name.clone(), account }).await?;
     let credentials =
         client.namenodes().call(&IssueCredentials { name: name.clone(), role }).await?;

@@ -8,7 +8,9 @@ mod nodes;
 use std::path::PathBuf;
 
 use anyhow::Result;
-pub use enrol::{configure, ensure_own_account, equip, found, own_name, require_vacant};
+pub use enrol::{
+    account_for, configure, ensure_own_account, equip, found, own_name, require_vacant,
+};
 use jiff::SignedDuration;
 use minihdfs_client::{Attribute, Client, Home, Member, Name};
 use minihdfs_proto::Timestamp;
@@ -43,7 +45,7 @@ pub enum Command {
     Token(web::TokenArguments),
     /// Add a user, and make DIR a ready HDFS_HOME for them
     #[command(
-        after_help = "For a user who exists, this sets the groups and the role anew.\n\nExample:\n  hdfs admin add-user alice ./alice --groups staff,research"
+        after_help = "A user who exists keeps the role, and the groups unless others are given.\n\nExample:\n  hdfs admin add-user alice ./alice --groups staff,research"
     )]
     AddUser {
         name: Name,

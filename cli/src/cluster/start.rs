@@ -21,7 +21,6 @@ use crate::config::ServerSettings;
 
 const DEFAULT_DATANODES: u16 = 3;
 const FOUNDER: &str = "nn1";
-const USUAL_PORT: u16 = 8020;
 const PATIENCE: Duration = Duration::from_secs(120);
 
 pub async fn start(
@@ -208,8 +207,9 @@ fn is_free(address: &str) -> bool {
     UdpSocket::bind(address).is_ok()
 }
 
+/// A usual port would go to the next cluster that starts while this NameNode is down.
 fn free_address(taken: &[Member]) -> Result<String> {
-    ports_to_try(USUAL_PORT)
+    ports_to_try()
         .map(|port| format!("127.0.0.1:{port}"))
         .find(|address| taken.iter().all(|it| it.address != *address) && is_free(address))
         .context("no UDP port on loopback is free")

@@ -97,7 +97,16 @@ fn credentials_are_renewed_before_they_expire_and_refused_after() {
     wait_until("they are refused", || {
         expiring.save(&ann.home).is_ok() && !ann.run("ls").status.success()
     });
-    ann.fails("ls", "expired");
+    ann.fails("ls", "expired at");
+
+    // A NameNode's folder will do for this, when no administrator's credentials are left.
+    cluster.ok("admin add-user ann promoted --admin --groups staff");
+    let users = cluster.ok("admin users");
+    let config = format!("namenodes = ['{}']", namenode(&cluster).address);
+    fs::write(cluster.folder("nn1").join("config.toml"), config).unwrap();
+    cluster.at("../home/cluster/nn1").ok("admin add-user ann new");
+    Credentials::load(&cluster.work.join("new")).unwrap().save(&ann.home).unwrap();
+    assert_eq!(ann.ok("admin users"), users);
 }
 
 fn namenode(cluster: &Cluster) -> Peer {

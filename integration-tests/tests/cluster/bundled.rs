@@ -42,6 +42,9 @@ fn grep_sort_join_and_secondary_sort() {
     cluster.fails("run sort --overwrite /out /out", "would replace the input");
 
     cluster.fails("run grep --overwrite /out/part-r-00000 /out ok", "would replace the input");
+    cluster.ok("mkdir /kept");
+    cluster.ok("touchz /kept/file");
+    cluster.fails("run sort -Dfs.trash.interval=0 --overwrite /log /kept", "not a job's output");
     cluster.write_local("kept/text", "words");
     cluster.write_local("other", "words");
     cluster.fails("run sort --local --overwrite kept/text ../work/kept", "would replace the input");

@@ -179,7 +179,7 @@ pub fn require_text(head: &[u8]) -> Result<()> {
         None => Ok(()),
         Some(codec @ Codec::Unsupported(_)) => codec.decoder(io::empty()).map(drop),
         Some(codec) => bail!(
-            "it is compressed, but its name does not say so; add {} to the name",
+            "it is compressed, but its name does not say so; add {} to the name, or unpack it if it is an archive",
             codec.suffix()
         ),
     }

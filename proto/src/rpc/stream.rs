@@ -208,7 +208,7 @@ pub(super) fn broken(peer: &str, error: &(dyn StdError + 'static)) -> Error {
         ),
         Some(code) if TLS_ALERTS.contains(&code) => {
             format!(
-                "the credentials have expired or belong to another cluster ({root}); if yours is stopped and another has its port, run `hdfs cluster start`"
+                "the credentials have expired or belong to another cluster ({root}); if yours is a local one that is stopped, run `hdfs cluster start`"
             )
         }
         _ => return unreachable(peer, &root.to_string()),
