@@ -16,6 +16,7 @@ SUITES = {
     "crowd": storage.crowd,
     "repair": storage.repair,
     "commands": commands.commands,
+    "import": commands.importing,
     "servers": commands.servers,
     "pages": pages.pages,
     "failover": failover.failover,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from . import corpora
+from . import corpora, hadoop
 from .measure import MIB, median, run, scratch, timed
 from .ours import HDFS, Cluster, local_cluster
 from .report import figure, header, row
@@ -42,6 +42,13 @@ ON_A_FILE = (
 )
 
 
+def make_tree(top: Path, files: int) -> None:
+    for number in range(files):
+        path = top / f"{number // 100}/{number}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(number.to_bytes(4) * 1000)
+
+
 def time_all(cluster: Cluster, commands: tuple[str, ...], folder: Path, source: str) -> list[float]:
     def execute(command: str) -> None:
         quietly = ["sh", "-c", 'exec "$@" >/dev/null', "sh", str(HDFS), *command.split()]
@@ -62,10 +69,7 @@ def commands() -> None:
         columns = []
         for count in (1, 2000, 20_000):
             with scratch() as folder:
-                for number in range(count):
-                    path = folder / f"tree/{number // 100}/{number}"
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    path.write_bytes(number.to_bytes(4) * 1000)
+                make_tree(folder / "tree", count)
                 columns.append(time_all(cluster, ON_TREES, folder, "tree"))
         header("Milliseconds, with files of 4 KB", "One", "2,000", "20,000", "Ratio")
         tabulate(ON_TREES, columns)
@@ -77,6 +81,20 @@ def commands() -> None:
                 columns.append(time_all(cluster, ON_A_FILE, folder, "file"))
         header("Milliseconds, with one file", "4 KiB", "100 MiB", "1,000 MiB", "Ratio")
         tabulate(ON_A_FILE, columns)
+
+
+def importing() -> None:
+    header("Seconds", "`import` from HDFS", "`put` from the disk", "Hadoop's `put` into HDFS")
+    with hadoop.cluster() as apache, local_cluster(prefix=apache.prefix) as ours, scratch() as top:
+        make_tree(top / "tree", 2000)
+        for name, source in {"1 GiB": corpora.code(), "2,000 files of 4 KB": top / "tree"}.items():
+            path = f"/{source.name}"
+            theirs = timed(partial(apache.shell, "-put", "-t", "16", source, path))
+            imported = timed(partial(ours.hdfs, "import", f"hdfs://127.0.0.1:8020{path}"))
+            put = timed(partial(ours.hdfs, "put", source, f"{path}-put"))
+            ours.hdfs("get", path, top / f"got-{source.name}")
+            run(["diff", "--recursive", source, top / f"got-{source.name}"])
+            row(name, *(figure(cost.wall) for cost in (imported, put, theirs)))
 
 
 def servers() -> None:

@@ -57,10 +57,12 @@ def own_wordcount() -> Path:
 
 
 @contextmanager
-def local_cluster(namenodes: int = 1, datanodes: int = 3, config: str = "") -> Iterator[Cluster]:
+def local_cluster(
+    namenodes: int = 1, datanodes: int = 3, config: str = "", prefix: Words = ()
+) -> Iterator[Cluster]:
     with scratch() as home:
         (home / "config.toml").write_text(config)
-        cluster = Cluster(home)
+        cluster = Cluster(home, prefix)
         cluster.hdfs("cluster", "start", f"--namenodes={namenodes}", f"--datanodes={datanodes}")
         try:
             yield cluster
