@@ -39,8 +39,8 @@ def longest_gap(cluster: Cluster, blow: signal.Signals) -> float:
 
 
 def failover() -> None:
-    header("Longest gap in writes", "Median s", "Worst s")
-    blows = {"killed": signal.SIGKILL, "frozen": signal.SIGSTOP, "stopped": signal.SIGTERM}
+    header(f"Longest gap in writes, over {TRIALS} trials", "Median s", "Worst s")
+    blows = {"killed": signal.SIGKILL, "frozen": signal.SIGSTOP, "told to stop": signal.SIGTERM}
     with local_cluster(namenodes=3) as cluster:
         for name, blow in blows.items():
             gaps = [longest_gap(cluster, blow) for _ in range(TRIALS)]
