@@ -163,6 +163,7 @@ impl Verdicts {
 pub async fn run(home: &Home) -> Result<ExitCode> {
     let mut verdicts = Verdicts::default();
     let configured = ServerSettings::of(home).and_then(|_| {
+        // A missing cluster is the better complaint than its missing credentials.
         home.namenodes()?;
         let credentials = Credentials::load(home.folder())?;
         Ok((home.dial(&credentials)?, credentials))

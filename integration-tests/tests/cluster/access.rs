@@ -98,11 +98,19 @@ fn credentials_are_renewed_before_they_expire_and_refused_after() {
         expiring.save(&ann.home).is_ok() && !ann.run("ls").status.success()
     });
     ann.fails("ls", "expired at");
+    // The command stops by itself, so the NameNode is asked without it.
+    let peer = namenode(&cluster);
+    let is_refused = async || {
+        let endpoint = Endpoint::for_calling(peer.address, true, &expiring).unwrap();
+        matches!(endpoint.call(&peer, &Stat(DfsPath::root())).await, Err(Error::Untrusted { .. }))
+    };
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    wait_until("the NameNode refuses them", || runtime.block_on(is_refused()));
 
     // A NameNode's folder will do for this, when no administrator's credentials are left.
     cluster.ok("admin add-user ann promoted --admin --groups staff");
     let users = cluster.ok("admin users");
-    let config = format!("namenodes = ['{}']", namenode(&cluster).address);
+    let config = format!("namenodes = ['{}']", peer.address);
     fs::write(cluster.folder("nn1").join("config.toml"), config).unwrap();
     cluster.at("../home/cluster/nn1").ok("admin add-user ann new");
     Credentials::load(&cluster.work.join("new")).unwrap().save(&ann.home).unwrap();
